@@ -1,0 +1,114 @@
+"""Reading one chunk of a dataset or an assignment, a block of rows at a time."""
+
+import ast
+import json
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+
+from afterrun.core.errors import reading
+from afterrun.core.limits import MIB
+from afterrun.core.text import decode
+from afterrun.partitions.arrays import BLOCK_ROWS, Array, blocks
+
+_HEAD_BYTES = 64 * 1024
+_BLOCK_BYTES = 4 * MIB
+_FIRST_ROW = re.compile(r'^"?\d+"?(?:([ ,;\t|]) *"?\d+"?)?[ ,;\t|]*$', re.M)
+
+
+def read_numpy(path: Path, share: int, share_count: int) -> Iterator[Array]:
+    """One of `share_count` equal runs of rows. An empty run gives one empty block."""
+    with reading(path, EOFError, SyntaxError, TokenError, TypeError):
+        array = np.asarray(np.lib.format.open_memmap(path, mode="r"))  # type: ignore[no-untyped-call]
+        if not array.ndim or array.dtype.kind not in "biuf":
+            raise ValueError("it does not hold rows of numbers")
+    start, end = (len(array) * i // share_count for i in (share, share + 1))
+    rows = 1 + _BLOCK_BYTES // array[:1].nbytes if array.size else 1 + len(array)
+    for block in blocks(start, end, rows) or [slice(0)]:
+        yield array[block].astype(array.dtype.newbyteorder("<"), copy=False)
+
+
+def read_integer_text(path: Path, column_count: int) -> Iterator[Array]:
+    """Lines of integers. The first such line sets the separator; lines above it are a heading."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    with reading(path, pa.ArrowException), path.open("rb") as file:
+        raw = file.read(_HEAD_BYTES)
+        head = "\n".join(decode(raw).splitlines())
+        if not head.strip() and len(raw) < _HEAD_BYTES:
+            return
+        if not (first := _FIRST_ROW.search(head)):
+            raise ValueError(f"it does not start with lines of {column_count} whole number(s)")
+        separator = first[1] or ","
+        names = [str(i) for i in range(max(column_count, first[0].count(separator) + 1))]
+        options = csv.ReadOptions(
+            use_threads=False,
+            column_names=names,
+            skip_rows=head.count("\n", 0, first.start()),
+            encoding=json.detect_encoding(raw).removesuffix("-sig"),
+        )
+        values = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.int64()), null_values=[""])
+        with pa.OSFile(bytes(path)) as source:
+            for batch in csv.open_csv(source, options, csv.ParseOptions(separator), values):
+                yield _filled_rows(batch.columns, column_count)
+
+
+def _filled_rows(columns: list[Any], column_count: int) -> Array:
+    """Spreadsheets leave empty rows and columns. A row that is empty only in part is damage."""
+    row_count = len(columns[0])
+    columns = [column for column in columns if column.null_count < row_count]
+    if any(column.null_count for column in columns):
+        if not all(column.is_valid().equals(columns[0].is_valid()) for column in columns):
+            raise ValueError("a line has an empty cell")
+        columns = [column.drop_null() for column in columns]
+    if columns and len(columns) != column_count:
+        raise ValueError(f"its lines have {len(columns)} numbers, not {column_count}")
+    return np.stack([_numbers(c) for c in columns]).T if columns else np.empty((0, column_count), int)
+
+
+def read_parquet(path: Path) -> Iterator[Array]:
+    """One column per component, or one column of lists."""
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetFile
+
+    with (
+        reading(path, pa.ArrowException, SyntaxError, TypeError),
+        ParquetFile(pa.OSFile(bytes(path)), page_checksum_verification=True) as file,
+    ):
+        schema = file.schema_arrow
+        names = [name for name in schema.names if not name.startswith("__index_level_")]
+        # DGL evaluates this text. Only a literal is taken here.
+        shape = (schema.metadata or {}).get(b"shape", b"")[:200].decode()
+        row_shape = tuple(ast.literal_eval(shape))[1:] if shape else None
+        rows = 1 + BLOCK_ROWS * 8 // max(len(names), math.prod(map(int, row_shape or [8])), 1)
+        for batch in file.iter_batches(rows, columns=names, use_threads=False):
+            block = np.column_stack([_components(column) for column in batch.columns])
+            yield block if row_shape is None else block.reshape(len(block), *row_shape)
+
+
+def _components(column: Any) -> Array:
+    if not hasattr(column, "value_lengths"):
+        return _numbers(column)
+    lengths = _numbers(column.value_lengths())
+    if lengths.min() != lengths.max():
+        raise ValueError("its lists differ in length")
+    return _components(column.flatten()).reshape(len(column), -1)
+
+
+def _numbers(column: Any) -> Array:
+    """As `to_numpy`, which would import pandas."""
+    from pyarrow import types
+
+    if types.is_boolean(column.type):
+        column = column.cast("uint8")
+    if column.null_count and types.is_floating(column.type):
+        column = column.fill_null(math.nan)  # pandas writes NaN as null, and DGL reads it back
+    if column.null_count or not (types.is_integer(column.type) or types.is_floating(column.type)):
+        raise ValueError("it has a cell that is not a number")
+    return np.from_dlpack(column)

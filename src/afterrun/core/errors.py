@@ -54,3 +54,21 @@ def reading(path: Path, *damage: type[Exception]) -> Iterator[None]:
         raise UnreadableFileError(path, "it is nested too deeply") from error
     except bad_content as error:
         raise UnreadableFileError(path, str(error).rstrip(".")[:300]) from error
+
+
+def explained(error: BaseException) -> str:
+    """Any error as one message for the user."""
+    if isinstance(error, AfterrunError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        advice = (
+            "Free some space; nothing was lost." if is_full else "Check the path and its rights."
+        )
+        return f"{error.strerror}{f': {error.filename}' if error.filename else ''}. {advice}"
+    if isinstance(error, MemoryError):
+        return "Out of memory. Try fewer --workers, or a machine with more."
+    return (
+        f"{type(error).__name__}: {error}. This is a fault in afterrun. "
+        "Please report it, with the output of --log-level debug."
+    )

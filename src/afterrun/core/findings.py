@@ -52,6 +52,13 @@ def status_of(findings: Iterable[Finding]) -> Status:
     return "failed" if "error" in severities else "warning" if "warning" in severities else "ok"
 
 
+def summary_of(findings: Sequence[Finding]) -> str:
+    """`1 error, 2 warnings`."""
+    nouns = {"error": "error", "warning": "warning", "info": "note"}
+    counts = {noun: sum(f.severity == level for f in findings) for level, noun in nouns.items()}
+    return ", ".join(counted(n, noun) for noun, n in counts.items() if n) or "no findings"
+
+
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
     """By severity, then by cost; ties keep their order."""
     return sorted(findings, key=lambda f: (-SEVERITIES.index(f.severity), -sum(f.cost_ms or ())))

@@ -1,1 +1,1 @@
-"""."""
+"""Stored runs as files for other tools: msprof-analyze's output, and Parquet."""

@@ -1,1 +1,1 @@
-"""."""
+"""The schema, a module per subject. Tables are internal; the views over them are public."""

@@ -1,0 +1,3 @@
+"""Commands that run the Prefect flows."""
+
+COMMANDS = ()

@@ -1,0 +1,205 @@
+"""Commands that run one stage, without Prefect."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, cast
+
+from cyclopts import Parameter
+
+from afterrun.cli import output
+from afterrun.cli.options import DEFAULTS, Common, Force, JobName, LoadWithDgl
+from afterrun.core.errors import AfterrunError
+from afterrun.core.findings import counted
+from afterrun.core.limits import MAX_RANKS
+
+if TYPE_CHECKING:
+    from afterrun.profiles.model import Mode
+
+ProfileFolder = Annotated[
+    Path,
+    Parameter(
+        name=["--profiling_path", "--profiling-path", "-d"],
+        help="The folder in which to look for captures, at any depth.",
+    ),
+]
+
+_MODES = ("all", "communication_time", "communication_matrix")
+# Words in the name of one of msprof-analyze's recipes -> our nearest answer to its question.
+_NEAREST = {
+    "slow|bottleneck": "`afterrun analyze` names slow ranks and links in every run",
+    "compare": "`afterrun compare A B` sets two runs side by side",
+    "matrix|link": "the `links` view has the link matrix; see `afterrun query`",
+    "group|map|pair": "the `comm_groups` and `group_members` views; see `afterrun query`",
+    "hccl|communication": "the `comm_summary` and `comm_ops` views; see `afterrun query`",
+    "": "`afterrun report` and the `step_times` view show where step time goes",
+}
+
+
+def ranks(folder: ProfileFolder, *, common: Common = DEFAULTS) -> int:
+    """Show which capture stands for which rank, and why."""
+    from afterrun.jobs.commands import survey
+
+    captures, findings = survey(folder, common.resources())
+    if common.json:
+        output.print_json(output.as_json(findings) | {"captures": [c._asdict() for c in captures]})
+    else:
+        root = f"{folder.resolve()}/"
+        output.show_table(
+            ("rank", "chosen", "capture", "form", "captured at", "why"),
+            [
+                (c.rank, "yes" if c.is_chosen else "no", c.path.removeprefix(root), c.form, c.captured_at, c.reason)
+                for c in captures
+            ],
+        )  # fmt: skip
+        print()
+        output.show_findings(findings)
+    return output.exit_status(findings, common)
+
+
+def analyze(
+    folder: ProfileFolder,
+    *,
+    out: Annotated[
+        Path | None,
+        Parameter(
+            name=["--output_path", "--output-path", "-o"],
+            help="Also write cluster_analysis_output/ into this folder.",
+        ),
+    ] = None,
+    mode: Annotated[str, Parameter(alias="-m", help=f"One of {', '.join(_MODES)}.")] = "all",
+    rank_list: Annotated[
+        str, Parameter(alias="--rank_list", help="Only these ranks, as in 0,1,8-15.")
+    ] = "all",
+    step_id: Annotated[int | None, Parameter(alias="--step_id", help="Only this step.")] = None,
+    export_type: Annotated[
+        str, Parameter(alias="--export_type", help="text or db. By default, as the input is.")
+    ] = "",
+    job: JobName = "",
+    force: Force = False,
+    common: Common = DEFAULTS,
+) -> int:
+    """Load profiles into the store, and say what slowed the job."""
+    from afterrun.export.forms import checked_form
+    from afterrun.jobs import commands
+    from afterrun.profiles.inputs import Selection
+
+    form = checked_form(export_type)
+    selection = Selection(_mode(mode), _rank_list(rank_list), None if step_id == -1 else step_id)
+    run = commands.analyze(folder, common.resources(force=force), job, selection)
+    if out is None:
+        store = f" --store {shlex.quote(str(common.store))}" if common.store else ""
+        hint = f"For cluster_analysis_output/: afterrun export --run {run.run_id} -o OUT{store}"
+        return output.show_run(run, common, hint)
+
+    from afterrun.export.cluster import write_cluster_output
+
+    written = write_cluster_output(common.store_file, run.run_id, out, form, common.workers)
+    return output.show_run(run, common, f"Wrote {written}", output=written)
+
+
+def convert(
+    *,
+    src_dir: Annotated[
+        Path, Parameter(alias="--src_dir", help="Holds cluster_profiler/ and the rank table.")
+    ],
+    dst_dir: Annotated[Path, Parameter(alias="--dst_dir", help="Receives profiler/.")],
+    rank_table: Annotated[Path | None, Parameter(help="If there is not just one.")] = None,
+    dry_run: Annotated[bool, Parameter(help="Show the plan, and write nothing.")] = False,
+    common: Common = DEFAULTS,
+) -> int:
+    """Convert a legacy MindSpore cluster profile, so that file names carry ranks."""
+    from afterrun.core.pool import open_pool
+    from afterrun.core.tree import scan
+    from afterrun.legacy import stage
+
+    inputs = stage.find_legacy(scan(src_dir), rank_table=rank_table and rank_table.absolute())
+    if inputs is None:
+        raise AfterrunError(f"Nothing to convert: there is no cluster_profiler/ in {src_dir}.")
+    plan = stage.plan(inputs)
+    findings = plan.findings
+    if not dry_run:
+        with open_pool(common.workers, common.dask, (src_dir.absolute(),)) as pool:
+            findings = tuple(stage.convert(plan, dst_dir.absolute(), pool).findings)
+    columns = ("source", "target", "host", "device", "rank")
+    copies = [[getattr(copy, name) for name in columns] for copy in plan.copies if dry_run]
+    if common.json:
+        planned = {"copies": [dict(zip(columns, row, strict=True)) for row in copies]}
+        output.print_json(output.as_json(findings) | (planned if dry_run else {}))
+    else:
+        if dry_run:
+            output.show_table(columns, copies)
+        output.show_findings(findings)
+        files = counted(len(plan.copies), "file")
+        print(f"{files} {'would go' if dry_run else 'planned for'} {dst_dir / 'profiler'}")
+    return output.exit_status(findings, common)
+
+
+def verify(
+    *,
+    part_graph_dir: Annotated[Path, Parameter(help="The partitions, or their config file.")],
+    orig_dataset_dir: Annotated[
+        Path | None, Parameter(help="The chunked dataset. By default, dataset/ beside them.")
+    ] = None,
+    partitions_dir: Annotated[
+        Path | None, Parameter(help="The assignment. By default, assignment/ beside them.")
+    ] = None,
+    load_with_dgl: LoadWithDgl = False,
+    job: JobName = "",
+    force: Force = False,
+    common: Common = DEFAULTS,
+) -> int:
+    """Check DGL graph partitions against themselves, their dataset and their assignment."""
+    from afterrun.jobs import commands
+
+    resources = common.resources(force=force)
+    run = commands.verify(
+        part_graph_dir,
+        resources,
+        orig_dataset_dir,
+        partitions_dir,
+        job,
+        load_with_dgl=load_with_dgl,
+    )
+    return output.show_run(run, common)
+
+
+def check_env(
+    *,
+    env_file: Annotated[
+        Path | None, Parameter(help="A saved environment. By default, the current one.")
+    ] = None,
+    rank_table: Annotated[
+        Path | None, Parameter(help="By default, the one that RANK_TABLE_FILE names.")
+    ] = None,
+    job: JobName = "",
+    common: Common = DEFAULTS,
+) -> int:
+    """Check launch variables and the rank table."""
+    from afterrun.jobs import commands
+
+    return output.show_run(
+        commands.check_env(env_file, rank_table, common.resources(), job), common
+    )
+
+
+def _mode(mode: str) -> "Mode":
+    if mode in _MODES:
+        return cast("Mode", mode)
+    nearest = next(text for words, text in _NEAREST.items() if re.search(words, mode))
+    raise AfterrunError(f"There is no mode {mode!r}, only {', '.join(_MODES)}. Nearest: {nearest}.")
+
+
+def _rank_list(text: str) -> tuple[int, ...]:
+    if text.strip().lower() == "all":
+        return ()
+    ranks: set[int] = set()
+    for item in text.strip(", ").split(","):
+        span = re.fullmatch(r"\s*(\d{1,9})(?:-(\d{1,9}))?\s*", item)
+        if not span or not int(span[1]) <= int(span[2] or span[1]) < MAX_RANKS:
+            raise AfterrunError(f"--rank_list has {item!r}. Write ranks as in 0,1,8-15.")
+        ranks.update(range(int(span[1]), int(span[2] or span[1]) + 1))
+    return tuple(sorted(ranks))
+
+
+COMMANDS = (ranks, analyze, convert, verify, check_env)

@@ -1,0 +1,85 @@
+"""Storing a run: its stages' results, then what diagnosis makes of them, in one transaction."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from afterrun.core.findings import Finding
+from afterrun.core.results import StageResult
+from afterrun.diagnosis.stage import diagnose, look_back
+from afterrun.jobs.fingerprint import fingerprint
+from afterrun.jobs.job import Job
+from afterrun.store import bulk, database, runs
+from afterrun.store.runs import Run
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one stage. With no `result`, the one in the store still holds."""
+
+    stage: str
+    digest: str
+    result: StageResult | None = None
+
+
+def stored_digests(store: Path, digests: Iterable[str]) -> set[str]:
+    """Those of the stages' fingerprints whose results the store has, whole."""
+    if not database.has_content(store):
+        return set()
+    with database.reading(store) as connection:
+        return {digest for digest in digests if runs.has_reusable_result(connection, digest)}
+
+
+def settled_run(store: Path, job: Job) -> Run | None:
+    """The stored run of the job as it stands, if nothing would come of running it again."""
+    if not database.has_content(store):
+        return None
+    with database.reading(store) as connection:
+        run_id = runs.settled_run(connection, job.identity, job.state.digest)
+        return None if run_id is None else runs.load_run(connection, run_id)
+
+
+def record(store: Path, job: Job, outcomes: Iterable[Outcome]) -> Run:
+    outcomes = [_folded(outcome) for outcome in outcomes]
+    shards = [shard for outcome in outcomes if outcome.result for shard in outcome.result.shards]
+    with database.writing(store, shards) as connection:
+        is_repeat = not any(outcome.result for outcome in outcomes)
+        run_id = runs.settled_run(connection, job.identity, job.state.digest) if is_repeat else None
+        return runs.end_run(connection, run_id or _write(connection, job, outcomes))
+
+
+def _folded(outcome: Outcome) -> Outcome:
+    if outcome.result and outcome.result.shards:
+        shards = bulk.fold(outcome.result.shards)
+        return replace(outcome, result=replace(outcome.result, shards=shards))
+    return outcome
+
+
+def _write(connection: Connection, job: Job, outcomes: list[Outcome]) -> int:
+    run_id = runs.begin_run(connection, job.identity, job.name, str(job.folder), job.state.digest)
+
+    def add(outcome: Outcome) -> None:
+        if outcome.result:
+            runs.add_result(connection, outcome.stage, outcome.digest, outcome.result)
+        runs.link_result(connection, run_id, outcome.digest)
+
+    def own(stage: str, result: StageResult) -> Outcome:
+        return Outcome(stage, fingerprint(stage, job.state.digest).digest, result)
+
+    for outcome in outcomes:
+        add(outcome)
+    told = runs.load_run(connection, run_id).findings
+    if untold := [finding for finding in job.findings if not _is_told(finding, told)]:
+        add(own("inspection", StageResult(untold)))
+    if runs.has_profiles(connection, run_id):
+        add(own("diagnosis", diagnose(connection, run_id, job.config.thresholds)))
+        add(own("history", look_back(connection, run_id, job.config.thresholds)))
+    return run_id
+
+
+def _is_told(finding: Finding, told: Iterable[Finding]) -> bool:
+    """Whether a stage has named the same file, with more to say of it than inspection has."""
+    path = finding.subject.get("path")
+    return path is not None and any(other.subject.get("path") == path for other in told)

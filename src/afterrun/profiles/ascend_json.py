@@ -1,0 +1,78 @@
+"""`communication.json` and `communication_matrix.json`, nested by step or flat as msprof's are."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+from afterrun.core.limits import MAX_PROFILE_BYTES
+from afterrun.core.text import read_json
+from afterrun.profiles.ascend_names import NUMBERING, sequence_of, series_of
+from afterrun.profiles.ascend_records import Matrix, OpRecord
+from afterrun.profiles.matrix import link_of, to_picks
+from afterrun.profiles.model import Link, Op, OpTraffic
+from afterrun.profiles.shard import RankWriter
+
+T = TypeVar("T")
+
+_NO_PACKETS = {0.0: (0, 0.0)}
+
+
+def read_ops(path: Path, writer: RankWriter, *, is_flat: bool = False) -> None:
+    ops: list[tuple[Any, ...]] = []
+    traffic: list[tuple[Any, ...]] = []
+    for step, family, records in _sections(path, dict[str, OpRecord], is_flat):
+        known: dict[tuple[str, str], int] = {}
+        for key, record in records.items():
+            name, _, group = key.partition("@")
+            alike = (name.rstrip(NUMBERING), group)
+            if (series := known.get(alike)) is None:
+                if _is_total(name):
+                    continue
+                series = known[alike] = writer.series(series_of(step, group, name, family))
+            index, time = len(ops), record.time
+            # Plain tuples, in the order of Op and OpTraffic: this loop is most of a run's time.
+            ops.append((
+                series, index, name, sequence_of(name), time.start_us, time.elapse_ms,
+                time.transit_ms, time.wait_ms, time.synchronization_ms, time.idle_ms,
+            ))  # fmt: skip
+            for transport, moved in record.traffic.items():
+                if moved.size_mb or moved.transit_ms:
+                    for packet_mb, (count, packet_ms) in (moved.packets or _NO_PACKETS).items():
+                        traffic.append((
+                            series, index, transport, packet_mb, count, packet_ms,
+                            moved.size_mb, moved.transit_ms, moved.large_packet_ratio,
+                        ))  # fmt: skip
+    writer.add(Op, ops)
+    writer.add(OpTraffic, traffic)
+
+
+def read_links(path: Path, writer: RankWriter, *, is_flat: bool = False) -> None:
+    links = []
+    for step, family, matrix in _sections(path, Matrix, is_flat):
+        for key, by_ends in matrix.items():
+            entry, _, group = key.partition("@")
+            if _is_total(entry):
+                continue
+            series = series_of(step, group, entry, family)
+            for ends, link in by_ends.items():
+                src, _, dst = ends.partition("-")
+                figures = (link.transport, link.size_mb, link.transit_ms)
+                links.append(link_of(series, entry, link.op_name, src, dst, *figures))
+    writer.add(Link, to_picks(links, lambda link: link.op_kind) if is_flat else links)
+
+
+def _sections(path: Path, shape: type[T], is_flat: bool) -> Iterator[tuple[str, str | None, T]]:
+    """Step key, family and records."""
+    nested: Any = dict[str, dict[str, shape]]  # type: ignore[valid-type]
+    content: Any = read_json(path, shape if is_flat else nested, MAX_PROFILE_BYTES)
+    if not content:
+        raise ValueError("it holds nothing")
+    if is_flat:
+        yield "", None, content
+    else:
+        for step, families in content.items():
+            yield from ((step, family, records) for family, records in families.items())
+
+
+def _is_total(name: str) -> bool:
+    return name.lower().startswith("total")

@@ -1,0 +1,95 @@
+"""The unit of work: reading some ranks into one shard."""
+
+import sqlite3
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from afterrun.core.pool import Lost, Pool
+from afterrun.profiles.formats import format_of
+from afterrun.profiles.model import Capture, Mode, RankFacts
+from afterrun.profiles.shard import RankWriter, create_tables, open_shard
+
+
+@dataclass(frozen=True)
+class Batch:
+    captures: Mapping[int, Capture]
+    mode: Mode
+    only_step: int | None
+    shard: Path
+
+
+class Use(NamedTuple):
+    """That a rank recorded traffic in a group, and what its links say of the group."""
+
+    group_key: str | None
+    rank: int
+    is_p2p: bool
+    own_position: int | None
+    highest_position: int | None
+
+
+@dataclass(frozen=True)
+class BatchRead:
+    """`contents` names, for each rank, the tables in which it has rows."""
+
+    shard: Path | None
+    facts: Mapping[int, RankFacts]
+    contents: Mapping[int, frozenset[str]]
+    uses: tuple[Use, ...]
+    totals: Mapping[int, tuple[float, ...]]  # a few sums by which the same data is known again
+
+
+def read_batch(batch: Batch) -> BatchRead:
+    batch.shard.unlink(missing_ok=True)  # what a killed worker left of it
+    facts = {}
+    with open_shard(batch.shard) as shard:
+        create_tables(shard)
+        for rank, capture in batch.captures.items():
+            writer = RankWriter(shard, rank, batch.mode)
+            found = format_of(capture.source).read(capture, writer)
+            writer.finish(batch.only_step)
+            facts[rank] = replace(found, findings=(*writer.findings, *found.findings))
+        return _summary(batch.shard, shard, facts)
+
+
+def salvage(batch: Batch, outcome: BatchRead | Lost, pool: Pool) -> list[BatchRead]:
+    """A lost batch is read again rank by rank, so that only the rank at fault is lost."""
+    if not isinstance(outcome, Lost):
+        return [outcome]
+    if len(batch.captures) == 1:
+        (rank,) = batch.captures
+        facts = RankFacts(findings=(outcome.finding(f"Reading rank {rank}", rank=rank),))
+        return [BatchRead(None, {rank: facts}, {rank: frozenset()}, (), {})]
+    singles = [
+        replace(batch, captures={rank: capture}, shard=batch.shard.with_suffix(f".{rank}"))
+        for rank, capture in batch.captures.items()
+    ]
+    return [read for one in singles for read in salvage(one, pool.run(read_batch, one), pool)]
+
+
+def _summary(path: Path, shard: sqlite3.Connection, facts: dict[int, RankFacts]) -> BatchRead:
+    contents: dict[int, frozenset[str]] = dict.fromkeys(facts, frozenset())
+    for table in ("step_time", "op_series", "link"):
+        for (rank,) in shard.execute(f"SELECT DISTINCT rank FROM {table}"):
+            contents[rank] |= {table}
+    devices = "SELECT rank, min(device) FROM step_time GROUP BY 1 HAVING min(device) = max(device)"
+    for rank, device in shard.execute(devices):
+        if facts[rank].device is None:
+            facts[rank] = replace(facts[rank], device=device)
+    # A rank reports the links that start from it; failing that, its link to itself tells.
+    uses = shard.execute(
+        "SELECT DISTINCT group_key, rank, is_p2p, NULL, NULL FROM op_series UNION ALL"
+        " SELECT group_key, rank, is_p2p,"
+        "  CASE WHEN min(src_position) = max(src_position) THEN min(src_position)"
+        "   ELSE min(CASE WHEN src_position = dst_position THEN src_position END) END,"
+        "  max(max(src_position, dst_position) % 4294967295)"
+        " FROM link GROUP BY 1, 2, 3"
+    )
+    totals = shard.execute(
+        "SELECT rank, round(total(duration_us), -1), round(total(communication_us), -1)"
+        " FROM step_time GROUP BY 1"
+    )
+    sums = {rank: tuple(values) for rank, *values in totals}
+    return BatchRead(path, facts, contents, tuple(map(Use._make, uses)), sums)

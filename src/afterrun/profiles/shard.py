@@ -1,0 +1,152 @@
+"""A worker's own small database, in which readers put their rows for the store to merge.
+
+Its tables are made from the model's named tuples, so workers need no SQLAlchemy.
+"""
+
+import errno
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from functools import cache
+from itertools import chain
+from pathlib import Path
+from typing import Any, get_args
+
+from afterrun.core.errors import UnreadableFileError, reading
+from afterrun.core.findings import Finding
+from afterrun.profiles.model import Link, Mode, Op, OpTraffic, Series, StepTime
+
+# Row type -> table, and the key that orders its rows as the store will want them.
+_TABLES: dict[Any, tuple[str, str]] = {
+    StepTime: ("step_time", ""),
+    Link: ("link", ""),
+    Op: ("op", "rank, series, op_index"),
+    OpTraffic: ("op_traffic", "rank, series, op_index, transport, packet_mb"),
+}
+_SQL_TYPES = {int: "INTEGER", bool: "INTEGER", float: "REAL", str: "TEXT"}
+_ROWS_PER_STATEMENT = 50  # binding many rows at once halves the cost of each
+
+
+def _declaration(name: str, annotation: Any) -> str:
+    kind, *optional = get_args(annotation) or (annotation,)
+    # SQLite sorts text after every number, so this also refuses text in a numeric column.
+    check = f'CONSTRAINT "{name} must be a number" CHECK ({name} < 1e18)'
+    return (
+        f"{name} {_SQL_TYPES[kind]} {'' if optional else 'NOT NULL'} {'' if kind is str else check}"
+    )
+
+
+def _columns(row_type: Any) -> str:
+    return ", ".join(_declaration(*field) for field in row_type.__annotations__.items())
+
+
+@contextmanager
+def open_shard(path: Path) -> Iterator[sqlite3.Connection]:
+    """The shard at `path`. It is scratch, so nothing is made durable."""
+    try:
+        with closing(sqlite3.connect(path, isolation_level=None, uri=True)) as shard:
+            shard.executescript(
+                "PRAGMA page_size = 16384; PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF;"
+                " PRAGMA temp_store = MEMORY; PRAGMA locking_mode = EXCLUSIVE;"
+            )
+            yield shard
+    except sqlite3.Error as error:
+        _raise_if_disk_failed(error, path)
+        raise
+
+
+def create_tables(shard: sqlite3.Connection) -> None:
+    for row_type, (table, key) in _TABLES.items():
+        keyed = f", PRIMARY KEY ({key})) WITHOUT ROWID" if key else ")"
+        shard.execute(f"CREATE TABLE {table} (rank INTEGER, {_columns(row_type)}{keyed}")
+    for end in ("src_rank", "dst_rank"):  # filled in once all ranks are read
+        shard.execute(f"ALTER TABLE link ADD COLUMN {end} INTEGER")
+    shard.execute(
+        f"CREATE TABLE op_series (rank INTEGER, series INTEGER, {_columns(Series)},"
+        " op_count, elapse_ms, transit_ms, wait_ms, PRIMARY KEY (rank, series)) WITHOUT ROWID"
+    )
+
+
+def _raise_if_disk_failed(error: sqlite3.Error, path: Path | None = None) -> None:
+    name = getattr(error, "sqlite_errorname", "")
+    if name in ("SQLITE_FULL", "SQLITE_IOERR_WRITE"):
+        raise OSError(errno.ENOSPC, "No space left for scratch files", path and str(path))
+    if name == "SQLITE_IOERR_READ":
+        raise OSError(errno.EIO, str(error))
+
+
+@cache
+def _insert_statement(row_type: Any, width: int, row_count: int) -> str:
+    values = ", ".join([f"(?1{', ?' * width})"] * row_count)
+    columns = ", ".join(row_type._fields[:width])
+    return f"INSERT INTO {_TABLES[row_type][0]} (rank, {columns}) VALUES {values}"
+
+
+class RankWriter:
+    """Takes the rows of one rank."""
+
+    def __init__(self, shard: sqlite3.Connection, rank: int, mode: Mode) -> None:
+        self.shard = shard
+        self.rank = rank
+        self.wants_ops = mode != "communication_matrix"
+        self.wants_links = mode != "communication_time"
+        self.findings: list[Finding] = []
+        self._series: dict[Series, int] = {}
+
+    def series(self, series: Series) -> int:
+        return self._series.setdefault(series, len(self._series))
+
+    def add(self, row_type: Any, rows: Sequence[tuple[Any, ...]]) -> None:
+        """Rows of one of the model's types. Plain tuples of its first fields do too, and faster."""
+        for start in range(0, len(rows), _ROWS_PER_STATEMENT):
+            some = rows[start : start + _ROWS_PER_STATEMENT]
+            statement = _insert_statement(row_type, len(some[0]), len(some))
+            self.shard.execute(statement, (self.rank, *chain.from_iterable(some)))
+
+    def add_selected(self, row_type: Any, fields: Mapping[str, str], source: str) -> int:
+        """Rows straight from an attached database: field -> expression. Returns their count."""
+        return self.shard.execute(
+            f"INSERT INTO main.{_TABLES[row_type][0]} (rank, {', '.join(fields)})"
+            f" SELECT {self.rank}, {', '.join(fields.values())} FROM {source}"
+        ).rowcount
+
+    @contextmanager
+    def part(self, path: Path) -> Iterator[None]:
+        """Keep the rows of the block if `path` proves sound; else note a finding and go on."""
+        try:
+            with reading(path, sqlite3.Error):
+                try:
+                    self.shard.execute("BEGIN")
+                    yield
+                    self.shard.execute("COMMIT")
+                except sqlite3.Error as error:
+                    _raise_if_disk_failed(error)
+                    raise
+                finally:
+                    self.shard.rollback()
+                    self._detach()
+        except UnreadableFileError as error:
+            self.findings.append(error.finding(rank=self.rank))
+
+    def finish(self, only_step: int | None) -> None:
+        """Total the series, and drop the steps that were not asked for."""
+        self.shard.execute("BEGIN")
+        self.shard.executemany(
+            "INSERT INTO op_series SELECT ?1, ?2, ?3, ?4, ?5, ?6, * FROM (SELECT count(*) AS n,"
+            " sum(elapse_ms), sum(transit_ms), sum(wait_ms) FROM op"
+            " WHERE rank = ?1 AND series = ?2) WHERE n > 0",
+            [(self.rank, number, *series) for series, number in self._series.items()],
+        )
+        if only_step is not None:
+            mine = f"rank = {self.rank}"
+            for table in ("step_time", "link", "op_series"):
+                self.shard.execute(f"DELETE FROM {table} WHERE step IS NOT ?", (only_step,))
+            for table in ("op", "op_traffic"):
+                kept = f"SELECT series FROM op_series WHERE {mine}"
+                self.shard.execute(f"DELETE FROM {table} WHERE {mine} AND series NOT IN ({kept})")
+        self.shard.execute("COMMIT")
+
+    def _detach(self) -> None:
+        for _, name, _ in self.shard.execute("PRAGMA database_list").fetchall():
+            if name not in ("main", "temp"):
+                self.shard.execute(f"DETACH {name}")

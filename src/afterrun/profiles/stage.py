@@ -1,0 +1,235 @@
+"""The profile stage: plan the batches, read each (`batch.read_batch`), combine."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from afterrun.core.errors import AfterrunError
+from afterrun.core.findings import Finding, counted, spans
+from afterrun.core.results import Check, StageResult
+from afterrun.launch.rank_table import Placement, compare_with_profiled
+from afterrun.profiles import codes
+from afterrun.profiles.batch import Batch, BatchRead
+from afterrun.profiles.choice import Choice, captured_at
+from afterrun.profiles.groups import group_rows, memberships, name_link_ends
+from afterrun.profiles.inputs import (
+    ProfileInputs,
+    Roster,
+    Selection,
+    least_world_size,
+    missing_ranks,
+    readable,
+    roster_findings,
+)
+from afterrun.profiles.layout import Grid, grid_of, stages
+from afterrun.profiles.model import Capture, RankFacts
+
+_BATCHES_PER_WORKER = 4  # enough to even out their load
+_CONTENTS = {"step_time": "step times", "op_series": "operators", "link": "link matrices"}
+
+
+@dataclass(frozen=True)
+class Plan:
+    selection: Selection
+    roster: Roster
+    units: tuple[Batch, ...]
+
+
+class ProfilingRow(NamedTuple):
+    format: str
+    form: str
+    mode: str
+    is_filtered: bool
+    world_size: int | None
+    least_world_size: int
+    layout: str | None
+    captured_at: str | None
+    digest: str
+
+
+class CaptureRow(NamedTuple):
+    rank: int | None
+    path: str
+    format: str
+    form: str
+    captured_at: str | None
+    is_chosen: bool
+    reason: str
+
+
+class RankRow(NamedTuple):
+    rank: int
+    is_read: bool
+    host: str | None
+    host_uid: str | None
+    device: int | None
+    stage: int | None
+    dp_index: int | None
+    pp_index: int | None
+    tp_index: int | None
+    profiler_version: str | None
+    framework_version: str | None
+
+
+def plan(inputs: ProfileInputs, roster: Roster, scratch: Path, workers: int) -> Plan:
+    captures = sorted(readable(roster, inputs).items())
+    size = -(-len(captures) // (workers * _BATCHES_PER_WORKER))
+    selection = inputs.selection
+    units = tuple(
+        Batch(dict(captures[i : i + size]), selection.mode, selection.step, scratch / f"shard{i}")
+        for i in range(0, len(captures), size)
+    )
+    return Plan(selection, roster, units)
+
+
+def combine(plan: Plan, reads: Sequence[BatchRead]) -> StageResult:
+    roster = plan.roster
+    facts = {rank: found for read in reads for rank, found in read.facts.items()}
+    contents = {rank: tables for read in reads for rank, tables in read.contents.items()}
+    findings = [finding for found in facts.values() for finding in found.findings]
+    if plan.selection.step is not None and not findings and not any(contents.values()):
+        steps = spans(step for capture in roster.chosen.values() for step in capture.steps)
+        raise AfterrunError(
+            f"No capture has step {plan.selection.step}. They have: {steps or 'none'}."
+        )
+
+    described = {group.key: group for found in facts.values() for group in found.groups}
+    groups = memberships((use for read in reads for use in read.uses), described, roster.world_size)
+    numbered = least_world_size(
+        roster, max((g.ranks[-1] for g in described.values() if g.ranks), default=-1)
+    )
+    least = max([numbered, *(group.least_size for group in groups)])
+    findings += [*roster_findings(roster), *missing_ranks(roster, numbered, least)]
+    findings += [*_incomplete(contents, facts), *_filtered(plan.selection)]
+
+    shards = [read.shard for read in reads if read.shard]
+    if unmapped := sum(name_link_ends(shard, groups) for shard in shards):
+        message = f"The files do not tell the rank at one end of {counted(unmapped, 'link')}."
+        findings.append(
+            codes.UNMAPPED_LINKS(f"{message} That end is stored as NULL.", count=unmapped)
+        )
+
+    layout = next((capture.layout for capture in roster.chosen.values() if capture.layout), None)
+    try:
+        grid = grid_of(layout, least)
+    except ValueError as error:
+        grid = None
+        findings.append(codes.INVALID_METADATA(f"In the captures' metadata, {error}."))
+    stage_of = stages(range(numbered), described.values(), grid)
+    ranks = list(_rank_rows(numbered, roster, facts, contents, grid, stage_of))
+    if roster.rank_table:
+        devices = {rank: _own_device(facts[rank], roster.chosen[rank]) for rank in facts}
+        findings += compare_with_profiled(roster.rank_table, devices)
+
+    captures = [capture for unit in plan.units for capture in unit.captures.values()]
+    profiling = ProfilingRow(
+        captures[0].source.format,
+        "db" if any(capture.form == "db" for capture in captures) else "text",
+        plan.selection.mode,
+        bool(plan.selection.ranks) or plan.selection.step is not None,
+        roster.world_size,
+        least,
+        json.dumps(layout) if layout else None,
+        max(filter(None, map(captured_at, captures)), default=None),
+        _digest(captures, reads),
+    )
+    group_table, members = group_rows(groups)
+    rows: dict[str, Sequence[Any]] = {
+        "profiling": [profiling],
+        "capture": capture_rows(roster),
+        "rank": ranks,
+        "comm_group": group_table,
+        "group_member": members,
+    }
+    return StageResult(findings, list(_checks(contents, least, roster.world_size)), rows, shards)
+
+
+def capture_rows(roster: Roster) -> list[CaptureRow]:
+    def row(choice: Choice) -> CaptureRow:
+        capture, source = choice.capture, choice.capture.source
+        what = (capture.rank, str(source.path), source.format, capture.form, captured_at(capture))
+        return CaptureRow(*what, choice.is_chosen, choice.reason)
+
+    return list(map(row, roster.choices))
+
+
+def _own_device(facts: RankFacts, capture: Capture | None) -> int | None:
+    return capture.device if capture and capture.device is not None else facts.device
+
+
+def _rank_rows(
+    count: int,
+    roster: Roster,
+    facts: Mapping[int, RankFacts],
+    contents: Mapping[int, frozenset[str]],
+    grid: Grid | None,
+    stage_of: Mapping[int, int],
+) -> Iterator[RankRow]:
+    chosen = roster.chosen
+    placed = {p.rank: p for p in roster.rank_table.placements} if roster.rank_table else {}
+    for rank in range(count):
+        found, capture = facts.get(rank, RankFacts()), chosen.get(rank)
+        placement = placed.get(rank, Placement(rank, None, None))
+        device = _own_device(found, capture)
+        dp_index, pp_index, tp_index = grid.indexes(rank) if grid else (None, None, None)
+        yield RankRow(
+            rank,
+            bool(contents.get(rank)),
+            # The table first: it names every rank's host in one way, captured or not.
+            placement.host or found.host or (capture and capture.host) or None,
+            found.host_uid or (capture and capture.host_uid) or None,
+            placement.device if device is None else device,
+            stage_of.get(rank),
+            dp_index,
+            pp_index,
+            tp_index,
+            found.profiler_version,
+            found.framework_version,
+        )
+
+
+def _incomplete(
+    contents: Mapping[int, frozenset[str]], facts: Mapping[int, RankFacts]
+) -> Iterator[Finding]:
+    """Ranks that silently lack what others have. A damaged file has its own finding."""
+    sound = [
+        rank for rank in contents if not any(f.severity == "error" for f in facts[rank].findings)
+    ]
+    if empty := [rank for rank in sound if not contents[rank]]:
+        yield codes.INCOMPLETE_CAPTURE(
+            f"No results in the capture of rank {spans(empty)}.", ranks=empty
+        )
+    for table, what in _CONTENTS.items():
+        lacking = [rank for rank in sound if contents[rank] and table not in contents[rank]]
+        if lacking and any(table in tables for tables in contents.values()):
+            message = f"No {what} in the capture of rank {spans(lacking)}, unlike the others."
+            yield codes.INCOMPLETE_CAPTURE(message, ranks=lacking)
+
+
+def _filtered(selection: Selection) -> Iterator[Finding]:
+    if selection.ranks:
+        message = f"Only rank {spans(selection.ranks)} was asked for."
+        yield codes.PARTIAL_ANALYSIS(message, ranks=list(selection.ranks))
+    if selection.step is not None:
+        yield codes.PARTIAL_ANALYSIS(
+            f"Only step {selection.step} was asked for.", step=selection.step
+        )
+
+
+def _checks(
+    contents: Mapping[int, frozenset[str]], least: int, size: int | None
+) -> Iterator[Check]:
+    for table, what in _CONTENTS.items():
+        count = sum(table in tables for tables in contents.values())
+        extent = f"{count:,} of {'' if size else 'at least '}{counted(least, 'rank')}"
+        yield Check(what, count > 0, extent if count else "none were recorded or asked for")
+
+
+def _digest(captures: Sequence[Capture], reads: Sequence[BatchRead]) -> str:
+    """From content, not paths: a copied or renamed folder is still the same night."""
+    totals = {rank: sums for read in reads for rank, sums in read.totals.items()}
+    marks = [(c.rank, c.ended_at_s or c.named_at_s, totals.get(c.rank or 0)) for c in captures]
+    return hashlib.sha256(repr(marks).encode()).hexdigest()[:32]

@@ -1,0 +1,70 @@
+"""What the ranks of one pipeline stage do in a step: a one-forward-one-backward schedule."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from afterrun.simulate.scenario import Scenario
+
+Among = Literal["tp", "dp", "next", "previous", "world"]
+
+_ACTIVATION_MB, _BUCKET_MB, _SCALAR_MB = 8.388608, 41.94304, 0.000004
+
+
+class Instruction(NamedTuple):
+    """Work, then one operator."""
+
+    work_ms: float
+    kind: str
+    among: Among
+    size_mb: float
+
+
+def program(job: Scenario, stage: int) -> list[Instruction]:
+    """Where a group would have one member, the operator is left out and its work carried on."""
+    is_absent = {
+        "tp": job.tp == 1,
+        "dp": job.dp == 1,
+        "next": stage == job.pp - 1,
+        "previous": stage == 0,
+        "world": False,
+    }
+    kept, carried_ms = [], 0.0
+    for instruction in _schedule(job, stage):
+        carried_ms += instruction.work_ms
+        if not is_absent[instruction.among]:
+            kept.append(instruction._replace(work_ms=carried_ms))
+            carried_ms = 0.0
+    return kept
+
+
+def _schedule(job: Scenario, stage: int) -> Iterator[Instruction]:
+    layer_ms = job.layer_ms * job.stage_load.get(stage, 1.0)
+
+    def one_pass(work_ms: float) -> Iterator[Instruction]:
+        for layer in range(job.layers):
+            kind = ("allGather", "reduceScatter")[layer % 2]
+            yield Instruction(work_ms * (0.8, 1.2)[layer % 2], kind, "tp", _ACTIVATION_MB)
+
+    def exchange(among: Among) -> Instruction:
+        return Instruction(layer_ms / 10, "batchSendRecv", among, _ACTIVATION_MB)
+
+    warm_up = min(job.pp - 1 - stage, job.microbatches)
+    for _ in range(warm_up):
+        yield exchange("previous")
+        yield from one_pass(layer_ms)
+        yield exchange("next")
+    if warm_up < job.microbatches:
+        yield exchange("previous")
+    for _ in range(job.microbatches - warm_up):
+        yield from one_pass(layer_ms)
+        yield exchange("next")
+        yield from one_pass(2 * layer_ms)
+        yield exchange("previous")
+    for _ in range(warm_up):
+        yield exchange("next")
+        yield from one_pass(2 * layer_ms)
+        yield exchange("previous")
+    yield from [Instruction(job.layer_ms / 4, "reduceScatter", "dp", _BUCKET_MB)] * job.buckets
+    yield Instruction(job.layer_ms / 2, "allReduce", "world", _SCALAR_MB)  # the gradient norm
+    yield from [Instruction(job.layer_ms, "allGather", "dp", _BUCKET_MB)] * job.buckets
+    yield Instruction(job.layer_ms / 4, "allReduce", "world", _SCALAR_MB)  # the loss

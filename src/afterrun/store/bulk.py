@@ -1,0 +1,67 @@
+"""Rows too many for SQLAlchemy to handle one by one: the one module that uses the driver."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, cast
+
+from sqlalchemy import Connection, Executable
+
+from afterrun.store.tables.base import metadata
+
+# SQLite attaches ten files at most, and cannot let go of one inside a transaction.
+_MOST_SHARDS = 8
+
+
+def driver(connection: Connection) -> sqlite3.Connection:
+    return cast(sqlite3.Connection, connection.connection.driver_connection)
+
+
+def tuples(connection: Connection, query: Executable) -> Iterator[tuple[Any, ...]]:
+    """A query's rows as the driver gives them: no row objects, and 0 or 1 for a Boolean."""
+    return cast(Iterator[tuple[Any, ...]], connection.execute(query).cursor)
+
+
+def fold(shards: Sequence[Path]) -> list[Path]:
+    """Append shards to their neighbours until few enough are left to attach at once."""
+    stride = max(1, -(-len(shards) // _MOST_SHARDS))
+    for start in range(0, len(shards), stride):
+        for other in shards[start + 1 : start + stride]:
+            with closing(sqlite3.connect(shards[start], isolation_level=None)) as first:
+                first.execute("PRAGMA synchronous = OFF")
+                first.execute("ATTACH ? AS other", (str(other),))
+                for table in _tables(first, "other"):
+                    first.execute(f"INSERT INTO main.{table} SELECT * FROM other.{table}")
+    return list(shards[::stride])
+
+
+def attach(database: sqlite3.Connection, shards: Sequence[Path]) -> None:
+    attached = {row[1] for row in database.execute("PRAGMA database_list")} if shards else set()
+    for number, shard in enumerate(shards):
+        if f"shard{number}" not in attached:
+            # As immutable, they take no part in locking or in the commit.
+            database.execute(
+                f"ATTACH ? AS shard{number}", (f"{shard.as_uri()}?mode=ro&immutable=1",)
+            )
+
+
+def merge(connection: Connection, result_id: int, shard_count: int) -> None:
+    """Copy the attached shards into the tables of the same names."""
+    database = driver(connection)
+    for name in _tables(database, "shard0"):
+        columns = ", ".join(row[1] for row in database.execute(f"PRAGMA shard0.table_info({name})"))
+        is_numbered = "position" in metadata.tables[name].columns
+        for number in range(shard_count):
+            into, position = (
+                ("position, ", f"rowid + {number << 32}, ") if is_numbered else ("", "")
+            )
+            database.execute(
+                f"INSERT INTO main.{name} (result_id, {into}{columns})"
+                f" SELECT {result_id}, {position}{columns} FROM shard{number}.{name}"
+            )
+
+
+def _tables(database: sqlite3.Connection, schema: str) -> list[str]:
+    query = f"SELECT name FROM {schema}.sqlite_master WHERE type = 'table'"
+    return [name for (name,) in database.execute(query)]

@@ -11,8 +11,14 @@ INVALID_VARIABLE = Code(
 DOUBTFUL_VARIABLE = Code(
     "doubtful-variable",
     "warning",
-    "A launch variable is misspelt, absent, or has a value that may not do what was meant.",
+    "A launch variable is misspelt, differs between hosts, or may not do what was meant.",
     "Check the variable in the launch script.",
+)
+LAUNCH_NOTE = Code(
+    "launch-note",
+    "info",
+    "A launch variable is valid, or may be set later, but is a known cause of failed starts.",
+    "Nothing, if the job starts. If it does not, look here first.",
 )
 INVALID_RANK_TABLE = Code(
     "invalid-rank-table",

@@ -18,7 +18,7 @@ from afterrun.core.scope import Scope
 from afterrun.core.text import read_head, read_text
 from afterrun.core.tree import Tree
 from afterrun.launch.codes import RANK_TABLE_MISMATCH
-from afterrun.launch.table_schema import Device, Document, Scalar, whole_number
+from afterrun.launch.table_schema import Device, Document, Group, Scalar, Server, whole_number
 
 Form = Literal["servers", "lab", "cloud", "ranks", "none"]
 
@@ -82,9 +82,22 @@ class RankTable:
                 hosts.setdefault(slot.host, []).append(slot)
         return hosts
 
+    @property
+    def servers(self) -> tuple[Server, ...]:
+        return (self.document.server_list or ()) if self.form == "servers" else ()
+
+    @property
+    def groups(self) -> tuple[Group, ...]:
+        return (self.document.group_list or ()) if self.form in ("lab", "cloud") else ()
+
+    @property
+    def is_order_assumed(self) -> bool:
+        """Whether the ranks would be others if HCCL took the servers in the order of the file."""
+        return self.form == "cloud" and list(self.hosts) != sorted(self.hosts)
+
 
 def find_rank_tables(tree: Tree) -> list[Path]:
-    """The rank tables in `tree`, damaged or not. Of identical copies, the highest stands for all."""
+    """The rank tables in `tree`, damaged or not, with one of each set of identical copies."""
     marked = set(tree.json_files(_MARKER)) - set(tree.json_files(_INFERENCE_MARKER))
     # A blank file has no content to go by, and is what a failed generator leaves.
     blank = {path for path in tree.files(USUAL_NAME) if not read_head(path).strip("\0 \t\r\n")}

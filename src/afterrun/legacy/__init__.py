@@ -1,1 +1,1 @@
-"""."""
+"""MindSpore's old cluster profiles, a folder for each host, converted to one folder by rank."""

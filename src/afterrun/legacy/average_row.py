@@ -13,10 +13,9 @@ _LITERAL = msgspec.json.Decoder(dict[str, tuple[Raw, Raw, Raw]])
 def with_json_average(content: bytes) -> bytes | None:
     """The file with that cell as JSON and all else unchanged; `None` if it has no such cell."""
     row = content.rfind(b"\n-,")
-    start = content.find(_LITERAL_START, row) + 2 if row >= 0 else 0
-    end = content.find(b'"', start)
-    if start < row or row < 0 or end < 0 or content[end + 1 :].strip():
+    if row < 0 or (comma := content.find(_LITERAL_START, row)) < 0:
         return None
+    start, end = comma + 2, content.rfind(b'"')
     try:
         # It holds only names, numbers, lists and dicts, so it is JSON but for its quotes. Python's
         # own parser would take longer than all the copying.

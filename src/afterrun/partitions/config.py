@@ -39,8 +39,8 @@ class _Document(msgspec.Struct):
     edge_map: dict[Name, _Map] | _Map
     graph_name: str
     halo_hops: Count = 1
-    ntypes: dict[Name, int] = {DEFAULT_TYPES["node"]: 0}  # noqa: RUF012
-    etypes: dict[Name, int] = {DEFAULT_TYPES["edge"]: 0}  # noqa: RUF012
+    ntypes: dict[Name, int] = msgspec.field(default_factory=lambda: {DEFAULT_TYPES["node"]: 0})
+    etypes: dict[Name, int] = msgspec.field(default_factory=lambda: {DEFAULT_TYPES["edge"]: 0})
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,22 @@
 """The kinds of capture. A new one is a module with a `FORMAT`, listed here."""
 
 from afterrun.core.tree import Tree
-from afterrun.profiles import ascend_framework
+from afterrun.profiles import (
+    ascend_framework,
+    ascend_msmonitor,
+    ascend_msprof,
+    mindspore_flat,
+    torch_traces,
+)
 from afterrun.profiles.model import Format, Source
 
-FORMATS = (ascend_framework.FORMAT,)
+FORMATS = (
+    ascend_framework.FORMAT,
+    ascend_msprof.FORMAT,
+    ascend_msmonitor.FORMAT,
+    mindspore_flat.FORMAT,
+    torch_traces.FORMAT,
+)
 
 
 def format_of(source: Source) -> Format:

@@ -22,6 +22,7 @@ T = TypeVar("T")
 MAX_EVENT_BYTES = 16 * MIB  # also holds for the keys before the events, and for those after them
 
 _BLOCK_BYTES = 256 * 1024  # with its decoded events, a block stays in the processor's cache
+_FIRST_BLOCK_BYTES = 2048  # for callers that want the header alone, even of a damaged file
 _OPENING = re.compile(rb'\A\s*\[|"traceEvents"\s*:\s*\[')
 _NEXT_EVENT = r',\s*\{\s*"(?:ph|name|cat|pid|tid|ts|dur|args|id)"'
 _CUT = re.compile(rf"\}}\s*(?={_NEXT_EVENT})".encode())
@@ -64,7 +65,7 @@ def _stream(
     decode = msgspec.json.Decoder(list[shape]).decode  # type: ignore[valid-type]
     pending = b""
     while not (opening := _OPENING.search(pending)):
-        if not (block := _more(read, pending)):
+        if not (block := _more(read, pending, _FIRST_BLOCK_BYTES)):
             raise ValueError("it has no list of trace events" if pending.strip() else "it is empty")
         pending += block
     is_bare = not opening[0].startswith(b'"')
@@ -88,11 +89,11 @@ def _stream(
         raise ValueError(_DAMAGED)
 
 
-def _more(read: Callable[[int], bytes], pending: bytes) -> bytes:
+def _more(read: Callable[[int], bytes], pending: bytes, least: int = _BLOCK_BYTES) -> bytes:
     """The next block. It grows with what is pending, so that going over that again stays linear."""
     if len(pending) > MAX_EVENT_BYTES:
         raise ValueError(f"{_DAMAGED}, or hold an event of over {MAX_EVENT_BYTES // MIB} MiB")
-    return read(max(_BLOCK_BYTES, len(pending)))
+    return read(max(least, len(pending)))
 
 
 def _at_once(data: bytes, decode: Callable[[bytes], list[T]]) -> tuple[list[T], bytes] | None:

@@ -3,7 +3,7 @@
 import re
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import Annotated
 
 from cyclopts import Parameter
 
@@ -13,9 +13,6 @@ from afterrun.core.errors import AfterrunError
 from afterrun.core.findings import counted
 from afterrun.core.limits import MAX_RANKS
 
-if TYPE_CHECKING:
-    from afterrun.profiles.model import Mode
-
 ProfileFolder = Annotated[
     Path,
     Parameter(
@@ -24,34 +21,21 @@ ProfileFolder = Annotated[
     ),
 ]
 
-_MODES = ("all", "communication_time", "communication_matrix")
-# Words in the name of one of msprof-analyze's recipes -> our nearest answer to its question.
-_NEAREST = {
-    "slow|bottleneck": "`afterrun analyze` names slow ranks and links in every run",
-    "compare": "`afterrun compare A B` sets two runs side by side",
-    "matrix|link": "the `links` view has the link matrix; see `afterrun query`",
-    "group|map|pair": "the `comm_groups` and `group_members` views; see `afterrun query`",
-    "hccl|communication": "the `comm_summary` and `comm_ops` views; see `afterrun query`",
-    "": "`afterrun report` and the `step_times` view show where step time goes",
-}
-
 
 def ranks(folder: ProfileFolder, *, common: Common = DEFAULTS) -> int:
     """Show which capture stands for which rank, and why."""
     from afterrun.jobs.commands import survey
 
-    captures, findings = survey(folder, common.resources())
+    captures, findings = survey(folder)
     if common.json:
         output.print_json(output.as_json(findings) | {"captures": [c._asdict() for c in captures]})
     else:
         root = f"{folder.resolve()}/"
-        output.show_table(
-            ("rank", "chosen", "capture", "form", "captured at", "why"),
-            [
-                (c.rank, "yes" if c.is_chosen else "no", c.path.removeprefix(root), c.form, c.captured_at, c.reason)
-                for c in captures
-            ],
-        )  # fmt: skip
+        rows = [
+            (c.rank, c.is_chosen, c.path.removeprefix(root), c.form, c.captured_at, c.reason)
+            for c in captures
+        ]
+        output.show_table(("rank", "chosen", "capture", "form", "captured at", "why"), rows)
         print()
         output.show_findings(findings)
     return output.exit_status(findings, common)
@@ -67,7 +51,9 @@ def analyze(
             help="Also write cluster_analysis_output/ into this folder.",
         ),
     ] = None,
-    mode: Annotated[str, Parameter(alias="-m", help=f"One of {', '.join(_MODES)}.")] = "all",
+    mode: Annotated[
+        str, Parameter(alias="-m", help="all, communication_time or communication_matrix.")
+    ] = "all",
     rank_list: Annotated[
         str, Parameter(alias="--rank_list", help="Only these ranks, as in 0,1,8-15.")
     ] = "all",
@@ -82,10 +68,12 @@ def analyze(
     """Load profiles into the store, and say what slowed the job."""
     from afterrun.export.forms import checked_form
     from afterrun.jobs import commands
-    from afterrun.profiles.inputs import Selection
+    from afterrun.profiles.inputs import Selection, checked_mode
 
     form = checked_form(export_type)
-    selection = Selection(_mode(mode), _rank_list(rank_list), None if step_id == -1 else step_id)
+    selection = Selection(
+        checked_mode(mode), _rank_list(rank_list), None if step_id == -1 else step_id
+    )
     run = commands.analyze(folder, common.resources(force=force), job, selection)
     if out is None:
         store = f" --store {shlex.quote(str(common.store))}" if common.store else ""
@@ -117,7 +105,7 @@ def convert(
     if inputs is None:
         raise AfterrunError(f"Nothing to convert: there is no cluster_profiler/ in {src_dir}.")
     plan = stage.plan(inputs)
-    findings = plan.findings
+    findings = tuple(plan.findings)
     if not dry_run:
         with open_pool(common.workers, common.dask, (src_dir.absolute(),)) as pool:
             findings = tuple(stage.convert(plan, dst_dir.absolute(), pool).findings)
@@ -181,13 +169,6 @@ def check_env(
     return output.show_run(
         commands.check_env(env_file, rank_table, common.resources(), job), common
     )
-
-
-def _mode(mode: str) -> "Mode":
-    if mode in _MODES:
-        return cast("Mode", mode)
-    nearest = next(text for words, text in _NEAREST.items() if re.search(words, mode))
-    raise AfterrunError(f"There is no mode {mode!r}, only {', '.join(_MODES)}. Nearest: {nearest}.")
 
 
 def _rank_list(text: str) -> tuple[int, ...]:

@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from afterrun.core.errors import AfterrunError
+from afterrun.core.findings import Finding
 from afterrun.core.results import StageResult
 from afterrun.core.scope import Scope
 from afterrun.core.tree import scan
@@ -21,9 +23,11 @@ from afterrun.jobs.job import (
     with_profiles,
 )
 from afterrun.jobs.workspace import Resources, open_workspace
+from afterrun.store.location import converted_folder
 
 if TYPE_CHECKING:
     from afterrun.profiles.inputs import ProfileInputs, Selection
+    from afterrun.profiles.stage import CaptureRow
     from afterrun.store.runs import Run
 
 
@@ -35,6 +39,21 @@ def profiled_job(
     if job.profiles is None:
         raise nothing_found(job)
     return replace(job, launch=None), job.profiles
+
+
+def survey(folder: Path) -> "tuple[list[CaptureRow], list[Finding]]":
+    """The verdict on each capture, from names and metadata alone."""
+    from afterrun.profiles import inputs as profiles
+    from afterrun.profiles.stage import capture_rows
+
+    job, inputs = profiled_job(folder)
+    if not inputs.sources:
+        raise AfterrunError(
+            f"{folder} is a legacy tree. `afterrun convert --dry-run` shows its ranks."
+        )
+    roster = profiles.take_roster(inputs)
+    missing = profiles.missing_ranks(roster, profiles.least_world_size(roster))
+    return capture_rows(roster), [*job.findings, *profiles.roster_findings(roster), *missing]
 
 
 def analyze(
@@ -49,7 +68,7 @@ def analyze(
     finishers: dict[str, Callable[[], StageResult]] = {}
     with open_workspace(resources, job.folder) as space:
         if job.legacy:
-            destination = conversion.converted_folder(resources.store, job.folder)
+            destination = converted_folder(resources.store, job.folder)
             converted = conversion.convert(job.legacy, destination, space.pool)
             finishers["legacy"] = lambda: converted
             inputs = conversion.with_converted(inputs, destination)

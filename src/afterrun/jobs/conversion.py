@@ -6,15 +6,9 @@ from pathlib import Path
 from afterrun.core.pool import Pool
 from afterrun.core.results import StageResult
 from afterrun.core.tree import scan
-from afterrun.jobs.fingerprint import folder_name
 from afterrun.legacy import stage as legacy
 from afterrun.profiles.formats import find_sources
 from afterrun.profiles.inputs import ProfileInputs
-from afterrun.store.location import work_folder
-
-
-def converted_folder(store: Path, job_folder: Path | str) -> Path:
-    return work_folder(store) / "converted" / folder_name(str(job_folder))
 
 
 def convert(inputs: legacy.LegacyInputs, destination: Path, pool: Pool) -> StageResult:

@@ -33,8 +33,3 @@ def fingerprint(*parts: object, files: Iterable[Path] = ()) -> Fingerprint:
             newest_ns = max(newest_ns, info.st_mtime_ns)
     digest = hashlib.sha256(ascii((__version__, parts, states)).encode()).hexdigest()
     return Fingerprint(digest[:32], newest_ns / 1e9)
-
-
-def folder_name(text: str) -> str:
-    """A safe name that stands for `text`: nothing in a job chooses where we write."""
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]

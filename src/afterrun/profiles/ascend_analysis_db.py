@@ -66,12 +66,18 @@ def read_ops(writer: RankWriter, tables: set[str]) -> None:
             "INSERT INTO named SELECT op_name, grp, step, op.series, op_index"
             f" FROM kind CROSS JOIN op ON op.rank = {writer.rank} AND op.series = kind.series"
         )
+        # As a rule SDMA adds nothing to the other transports, and half the rows can be left.
+        (added_mb,) = shard.execute(
+            "SELECT total(CASE transport_type WHEN 'SDMA' THEN transit_size WHEN 'RDMA' THEN 0"
+            " ELSE -package_size * count END) FROM source.CommAnalyzerBandwidth"
+        ).fetchone()
         writer.add_selected(
             OpTraffic,
             _TRAFFIC_FIELDS,
             "source.CommAnalyzerBandwidth AS b CROSS JOIN named AS known"
             " ON known.op_name = +b.hccl_op_name AND known.grp IS +b.group_name"
-            f" AND known.step IS +{step} WHERE b.transit_size <> 0 OR b.transit_time <> 0",
+            f" AND known.step IS +{step} WHERE (b.transit_size <> 0 OR b.transit_time <> 0)"
+            + (" AND b.transport_type <> 'SDMA'" if abs(added_mb) < 1e-6 else ""),
         )
         shard.execute("DROP TABLE named")
     shard.execute("DROP TABLE kind")
@@ -85,9 +91,9 @@ def read_links(writer: RankWriter) -> None:
         " FROM source.CommAnalyzerMatrix AS m WHERE hccl_op_name NOT LIKE 'total%'"
     )
     links = [link_of(series_of(*row[:4]), row[2], *row[4:]) for row in rows]
+    if any(isinstance(value, str | bytes) for link in links for value in link[-2:]):
+        raise ValueError("a time or a size in it is not a number")
     if step == "NULL":  # communication_analyzer.db, which has a row per operator
-        if any(isinstance(value, str | bytes) for link in links for value in link[-2:]):
-            raise ValueError("CommAnalyzerMatrix has a size or a time that is not a number")
         links = to_picks(links, lambda link: link.entry.partition("__")[0])
     writer.add(Link, links)
 

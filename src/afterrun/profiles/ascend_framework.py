@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from afterrun.core.errors import UnreadableFileError, reading
 from afterrun.core.text import read_json
@@ -20,6 +19,7 @@ from afterrun.profiles.shard import RankWriter
 
 OUTPUT = "ASCEND_PROFILER_OUTPUT"
 METADATA = "profiler_metadata.json"
+DEVICE_INFO = re.compile(r"info\.json\.\d{1,9}")
 
 _INFO = re.compile(r"profiler_info(?:_(\d+))?\.json")
 _TASK_DB = re.compile(r"ascend_(?:pytorch|mindspore)_profiler(?:_(\d+))?\.db")
@@ -48,15 +48,20 @@ def _find(tree: Tree) -> Iterator[Source]:
             "mindspore" in name or name == "communication_analyzer.db" for name in inside
         )
         files = (*(folder.path / n for n in beside), *(output.path / n for n in inside))
+        if is_mindspore:
+            files += tuple(_device_notes(tree, folder))
         yield Source("mindspore" if is_mindspore else "pytorch", folder.path, files)
 
 
-def _matching(source: Source, pattern: re.Pattern[str]) -> list[Path]:
-    return [path for path in source.files if pattern.fullmatch(path.name)]
+def _device_notes(tree: Tree, capture: Folder) -> Iterator[Path]:
+    """`PROF_*/device_D/info.json.D`, whose name is all that tells MindSpore's device."""
+    for raw in filter(None, (tree.folders.get(capture.path / name) for name in capture.subfolders)):
+        for device in filter(None, (tree.folders.get(raw.path / name) for name in raw.subfolders)):
+            yield from (device.path / name for name in device.files if DEVICE_INFO.fullmatch(name))
 
 
 def _results(source: Source) -> Results:
-    task_db = next(iter(_matching(source, _TASK_DB)), None)
+    task_db = next(iter(source.matching(_TASK_DB)), None)
     ops, matrix, steps = (source.file(name) for name in _TEXT)
     return Results(source.file(*_ANALYSIS_DBS), task_db, ops, matrix, steps)
 
@@ -70,6 +75,8 @@ def _describe(source: Source) -> Capture:
     named = _NAMED_BY_PROFILER.fullmatch(source.path.name)
     named_at_s = time_in_name(source.path.name)
     capture = Capture(source, _rank(source), form, named_at_s, host=named[1] if named else None)
+    for path in source.matching(DEVICE_INFO)[:1]:
+        capture = replace(capture, device=int(path.suffix[1:]))
     with suppress(UnreadableFileError):
         capture = replace(capture, ended_at_s=_info(source).ended_at_s)
     with suppress(UnreadableFileError):
@@ -89,7 +96,7 @@ def _rank(source: Source) -> int | None:
 
 
 def _info(source: Source) -> ProfilerInfo:
-    paths = _matching(source, _INFO)
+    paths = source.matching(_INFO)
     return read_json(paths[0], ProfilerInfo) if paths else ProfilerInfo()
 
 
@@ -112,7 +119,7 @@ def _step_numbers(files: Results) -> frozenset[int]:
 def _read(capture: Capture, writer: RankWriter) -> RankFacts:
     source = capture.source
     facts = read_results(_results(source), writer)
-    for path in _matching(source, _INFO)[:1]:
+    for path in source.matching(_INFO)[:1]:
         with writer.part(path):
             info = _info(source)
             framework = info.torch_npu_version or info.ms_version

@@ -1,8 +1,11 @@
 """`communication.json` and `communication_matrix.json`, nested by step or flat as msprof's are."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
+
+import msgspec
 
 from afterrun.core.limits import MAX_PROFILE_BYTES
 from afterrun.core.text import read_json
@@ -18,32 +21,54 @@ _NO_PACKETS = {0.0: (0, 0.0)}
 
 
 def read_ops(path: Path, writer: RankWriter, *, is_flat: bool = False) -> None:
-    ops: list[tuple[Any, ...]] = []
-    traffic: list[tuple[Any, ...]] = []
-    for step, family, records in _sections(path, dict[str, OpRecord], is_flat):
+    # Records are decoded one at a time, which keeps them in the processor's cache.
+    decode = msgspec.json.Decoder(OpRecord).decode
+    index = 0
+    for step, family, records in _sections(path, dict[str, msgspec.Raw], is_flat):
         known: dict[tuple[str, str], int] = {}
-        for key, record in records.items():
-            name, _, group = key.partition("@")
-            alike = (name.rstrip(NUMBERING), group)
+        # Plain tuples, in the order of Op and OpTraffic: this loop is most of a run's time.
+        ops: list[tuple[Any, ...]] = []
+        traffic: list[tuple[Any, ...]] = []
+        for key, raw in records.items():
+            name, sequence, alike = _parse_key(key)
             if (series := known.get(alike)) is None:
                 if _is_total(name):
                     continue
-                series = known[alike] = writer.series(series_of(step, group, name, family))
-            index, time = len(ops), record.time
-            # Plain tuples, in the order of Op and OpTraffic: this loop is most of a run's time.
+                series = known[alike] = writer.series(series_of(step, alike[1], name, family))
+            try:
+                record = decode(raw)
+            except msgspec.DecodeError as error:
+                raise ValueError(f"in {key}: {error}") from error
+            index += 1
+            time = record.time
             ops.append((
-                series, index, name, sequence_of(name), time.start_us, time.elapse_ms,
+                series, index, name, sequence, time.start_us, time.elapse_ms,
                 time.transit_ms, time.wait_ms, time.synchronization_ms, time.idle_ms,
             ))  # fmt: skip
+            previous_mb = None
             for transport, moved in record.traffic.items():
-                if moved.size_mb or moved.transit_ms:
+                size_mb = moved.size_mb
+                # As a rule SDMA repeats the transport before it, and is not worth writing down.
+                if (size_mb or moved.transit_ms) and (
+                    transport != "SDMA" or size_mb != previous_mb
+                ):
+                    previous_mb = None if transport == "RDMA" else size_mb
                     for packet_mb, (count, packet_ms) in (moved.packets or _NO_PACKETS).items():
                         traffic.append((
                             series, index, transport, packet_mb, count, packet_ms,
-                            moved.size_mb, moved.transit_ms, moved.large_packet_ratio,
+                            size_mb, moved.transit_ms, moved.large_packet_ratio,
                         ))  # fmt: skip
-    writer.add(Op, ops)
-    writer.add(OpTraffic, traffic)
+        if ops:
+            writer.transports = tuple(record.traffic)
+        writer.add(Op, ops)
+        writer.add(OpTraffic, traffic)
+
+
+@lru_cache(maxsize=1 << 14)  # the members of a group all have the same keys
+def _parse_key(key: str) -> tuple[str, int | None, tuple[str, str]]:
+    """The operator's name and counter, and what it shares with its series: a stem and a group."""
+    name, _, group = key.partition("@")
+    return name, sequence_of(name), (name.rstrip(NUMBERING), group)
 
 
 def read_links(path: Path, writer: RankWriter, *, is_flat: bool = False) -> None:

@@ -2,26 +2,31 @@
 
 from msgspec import Struct, field
 
+# Most values are written `0`, and as integers those cost no allocation.
+Number = int | float | None
+
 
 class TimeInfo(Struct, gc=False, omit_defaults=True):
-    start_us: float | None = field(default=None, name="Start Timestamp(us)")
-    elapse_ms: float | None = field(default=None, name="Elapse Time(ms)")
-    transit_ms: float | None = field(default=None, name="Transit Time(ms)")
-    wait_ms: float | None = field(default=None, name="Wait Time(ms)")
-    synchronization_ms: float | None = field(default=None, name="Synchronization Time(ms)")
-    idle_ms: float | None = field(default=None, name="Idle Time(ms)")
-    wait_ratio: float | None = field(default=None, name="Wait Time Ratio")
-    synchronization_ratio: float | None = field(default=None, name="Synchronization Time Ratio")
+    start_us: Number = field(default=None, name="Start Timestamp(us)")
+    elapse_ms: Number = field(default=None, name="Elapse Time(ms)")
+    transit_ms: Number = field(default=None, name="Transit Time(ms)")
+    wait_ms: Number = field(default=None, name="Wait Time(ms)")
+    synchronization_ms: Number = field(default=None, name="Synchronization Time(ms)")
+    idle_ms: Number = field(default=None, name="Idle Time(ms)")
+    wait_ratio: Number = field(default=None, name="Wait Time Ratio")
+    synchronization_ratio: Number = field(default=None, name="Synchronization Time Ratio")
 
 
 class Traffic(Struct, gc=False, omit_defaults=True):
     """One transport of one operator. `packets` maps a size in MB to a count and a time in ms."""
 
-    size_mb: float | None = field(default=None, name="Transit Size(MB)")
-    transit_ms: float | None = field(default=None, name="Transit Time(ms)")
-    bandwidth_gb_s: float | None = field(default=None, name="Bandwidth(GB/s)")
-    large_packet_ratio: float | None = field(default=None, name="Large Packet Ratio")
-    packets: dict[float, tuple[float, float]] | None = field(default=None, name="Size Distribution")
+    size_mb: Number = field(default=None, name="Transit Size(MB)")
+    transit_ms: Number = field(default=None, name="Transit Time(ms)")
+    bandwidth_gb_s: Number = field(default=None, name="Bandwidth(GB/s)")
+    large_packet_ratio: Number = field(default=None, name="Large Packet Ratio")
+    packets: dict[float, tuple[int | float, float]] | None = field(
+        default=None, name="Size Distribution"
+    )
 
 
 class OpRecord(Struct, gc=False):
@@ -31,9 +36,9 @@ class OpRecord(Struct, gc=False):
 
 class LinkRecord(Struct, gc=False, omit_defaults=True):
     transport: str = field(name="Transport Type")
-    size_mb: float | None = field(default=None, name="Transit Size(MB)")
-    transit_ms: float | None = field(default=None, name="Transit Time(ms)")
-    bandwidth_gb_s: float | None = field(default=None, name="Bandwidth(GB/s)")
+    size_mb: Number = field(default=None, name="Transit Size(MB)")
+    transit_ms: Number = field(default=None, name="Transit Time(ms)")
+    bandwidth_gb_s: Number = field(default=None, name="Bandwidth(GB/s)")
     op_name: str | None = field(default=None, name="Op Name")
 
 

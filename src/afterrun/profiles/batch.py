@@ -50,7 +50,8 @@ def read_batch(batch: Batch) -> BatchRead:
             writer = RankWriter(shard, rank, batch.mode)
             found = format_of(capture.source).read(capture, writer)
             writer.finish(batch.only_step)
-            facts[rank] = replace(found, findings=(*writer.findings, *found.findings))
+            findings = (*writer.findings, *found.findings)
+            facts[rank] = replace(found, findings=findings, transports=writer.transports)
         return _summary(batch.shard, shard, facts)
 
 
@@ -78,12 +79,13 @@ def _summary(path: Path, shard: sqlite3.Connection, facts: dict[int, RankFacts])
     for rank, device in shard.execute(devices):
         if facts[rank].device is None:
             facts[rank] = replace(facts[rank], device=device)
-    # A rank reports the links that start from it; failing that, its link to itself tells.
+    # A rank's link to itself tells its position. So does the start of its links, except in flat
+    # MindSpore profiles: they name no groups, and list some links at the receiver.
+    own = "CASE WHEN src_position = dst_position THEN src_position END"
     uses = shard.execute(
         "SELECT DISTINCT group_key, rank, is_p2p, NULL, NULL FROM op_series UNION ALL"
-        " SELECT group_key, rank, is_p2p,"
-        "  CASE WHEN min(src_position) = max(src_position) THEN min(src_position)"
-        "   ELSE min(CASE WHEN src_position = dst_position THEN src_position END) END,"
+        f" SELECT group_key, rank, is_p2p, CASE WHEN min({own}) = max({own}) THEN min({own})"
+        "  WHEN min(src_position) = max(src_position) AND group_key NOT NULL THEN src_position END,"
         "  max(max(src_position, dst_position) % 4294967295)"
         " FROM link GROUP BY 1, 2, 3"
     )

@@ -23,6 +23,8 @@ Rule = Callable[[list[Capture], Clock], Iterator[tuple[Capture, str]]]
 
 NO_RANK = "it does not say which rank it is"
 OTHER_JOB = "it belongs to another job"
+RAW_DATA = "raw data of another profiler"
+FOREIGN = (NO_RANK, OTHER_JOB, RAW_DATA)  # reasons that say nothing of this job's ranks
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def choose(captures: Sequence[Capture]) -> list[Choice]:
 
 def _numbered(captures: Sequence[Capture]) -> Sequence[Capture]:
     """Where no capture has a rank, number them by host and device, if they tell those."""
-    if any(capture.rank is not None for capture in captures):
+    if any(capture.rank is not None or capture.damage for capture in captures):
         return captures
     places = [(c.host_uid or c.host or "", c.device) for c in captures]
     if len(set(places)) > 1 and any(device is None for _, device in places):
@@ -112,12 +114,14 @@ def _spans_time_zones(captures: Sequence[Capture]) -> bool:
 
 
 def _other_jobs(newest_first: list[Capture], _: Clock) -> Iterator[tuple[Capture, str]]:
-    newest = newest_first[0]
+    newest = next((c for c in newest_first if c.form != "unparsed"), newest_first[0])
     alike = [capture for capture in newest_first if capture.source.format == newest.source.format]
     size = next((capture.world_size for capture in alike if capture.world_size), None)
     layout = next((capture.layout for capture in alike if capture.layout), None)
     for capture in newest_first:
-        if capture.source.format != newest.source.format:
+        if capture.source.format != newest.source.format and capture.form == "unparsed":
+            yield capture, RAW_DATA
+        elif capture.source.format != newest.source.format:
             yield capture, f"{OTHER_JOB}: {capture.source.format}, not {newest.source.format}"
         elif capture.world_size not in (None, size):
             yield capture, f"{OTHER_JOB}: {capture.world_size} ranks, not {size}"
@@ -184,7 +188,7 @@ def _lagging(
     """
     times_s: dict[int | None, list[float]] = defaultdict(list)
     for capture in captures:
-        if clock(capture) and not reasons.get(id(capture), "").startswith(OTHER_JOB):
+        if clock(capture) and not reasons.get(id(capture), "").startswith(FOREIGN):
             times_s[capture.rank].append(clock(capture))
     chosen = [capture for capture in captures if id(capture) not in reasons and clock(capture)]
     most = max((len(times_s[capture.rank]) for capture in chosen), default=0)

@@ -65,6 +65,9 @@ def _membership(
                 claims[use.own_position].add(use.rank)
         # Two ranks at one position are in different groups that the files do not tell apart.
         is_one_group = all(len(ranks) == 1 for ranks in claims.values())
+        if key is None:  # links of all groups together: only the whole job's can be trusted
+            size = max(world_size or 0, least_size, *(use.rank + 1 for use in uses))
+            is_one_group = len(claims) == size and all(claims.get(n) == {n} for n in range(size))
         ranks_at = {position: min(ranks) for position, ranks in claims.items() if is_one_group}
         ranks_at |= _forced(ranks_at, least_size, world_size) if is_one_group else {}
     return Membership(key, described, tuple(uses), ranks_at, max(least_size, len(ranks_at)))

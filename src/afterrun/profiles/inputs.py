@@ -1,17 +1,29 @@
 """Finding a job's captures, and settling which of them are to be read."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast, get_args
 
 from afterrun.core.errors import AfterrunError, UnreadableFileError
 from afterrun.core.findings import Finding, counted, some, spans
 from afterrun.launch.rank_table import RankTable, read_rank_table
 from afterrun.profiles import codes
-from afterrun.profiles.choice import NO_RANK, OTHER_JOB, Choice, choose
+from afterrun.profiles.choice import FOREIGN, NO_RANK, OTHER_JOB, Choice, choose
 from afterrun.profiles.formats import format_of
 from afterrun.profiles.model import Capture, Mode, Source
+
+# Words in the name of one of msprof-analyze's recipes -> our nearest answer to its question.
+_NEAREST = {
+    "slow|bottleneck": "`afterrun analyze` names slow ranks and links in every run",
+    "compare": "`afterrun compare A B` sets two runs side by side",
+    "matrix|link": "the `links` view has the link matrix; see `afterrun query`",
+    "group|map|pair": "the `comm_groups` and `group_members` views; see `afterrun query`",
+    "hccl|communication": "the `comm_summary` and `comm_ops` views; see `afterrun query`",
+    "": "`afterrun report` and the `step_times` view show where step time goes",
+}
 
 
 @dataclass(frozen=True)
@@ -21,6 +33,14 @@ class Selection:
     mode: Mode = "all"
     ranks: tuple[int, ...] = ()
     step: int | None = None
+
+
+def checked_mode(mode: str) -> Mode:
+    modes = get_args(Mode)
+    if mode in modes:
+        return cast(Mode, mode)
+    nearest = next(text for words, text in _NEAREST.items() if re.search(words, mode))
+    raise AfterrunError(f"There is no mode {mode!r}, only {', '.join(modes)}. Nearest: {nearest}.")
 
 
 @dataclass(frozen=True)
@@ -86,6 +106,8 @@ def roster_findings(roster: Roster) -> Iterator[Finding]:
         message = f"The latest capture of {_ranks(list(unparsed))} has not been parsed: {where}."
         yield codes.UNPARSED_CAPTURE(message, ranks=sorted(unparsed))
     nameless = [choice.capture for choice in roster.choices if choice.reason == NO_RANK]
+    yield from (capture.damage for capture in nameless if capture.damage)
+    nameless = [capture for capture in nameless if not capture.damage]
     if raw := [str(capture.source.path) for capture in nameless if capture.form == "unparsed"]:
         message = f"{counted(len(raw), 'capture')} of unknown rank not yet parsed: {some(raw, 2)}."
         yield codes.UNPARSED_CAPTURE(message, paths=raw)
@@ -99,12 +121,12 @@ def roster_findings(roster: Roster) -> Iterator[Finding]:
 
 def least_world_size(roster: Roster, highest_named: int = -1) -> int:
     """How many ranks the job has at least. Those of its earlier profilings count too."""
-    own = (c.capture.rank for c in roster.choices if not c.reason.startswith((OTHER_JOB, NO_RANK)))
+    own = (c.capture.rank for c in roster.choices if not c.reason.startswith(FOREIGN))
     highest = max((rank for rank in own if rank is not None), default=-1)
     return max(roster.world_size or 0, highest + 1, highest_named + 1)
 
 
-def missing_ranks(roster: Roster, numbered: int, least: int) -> Iterator[Finding]:
+def missing_ranks(roster: Roster, numbered: int, least: int = 0) -> Iterator[Finding]:
     """`numbered` ranks are known to exist by number; link positions show `least` in all."""
     missing = sorted(set(range(numbered)) - set(roster.chosen))
     total = max(numbered, least)

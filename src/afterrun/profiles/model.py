@@ -1,5 +1,6 @@
 """What every reader produces. The named tuples are rows of the store's tables of like name."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,9 @@ class Source:
         """The first of its files that has one of these names."""
         return next((path for path in self.files if path.name in names), None)
 
+    def matching(self, name: re.Pattern[str]) -> list[Path]:
+        return [path for path in self.files if name.fullmatch(path.name)]
+
 
 @dataclass(frozen=True)
 class Capture:
@@ -43,6 +47,7 @@ class Capture:
     host: str | None = None
     host_uid: str | None = None
     device: int | None = None
+    damage: Finding | None = None  # what kept its rank from being read
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,7 @@ class RankFacts:
     profiler_version: str | None = None
     framework_version: str | None = None
     groups: tuple[Group, ...] = ()
+    transports: tuple[str, ...] = ()  # those that the profiler lists, used or not
     findings: tuple[Finding, ...] = ()
 
 

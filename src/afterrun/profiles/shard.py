@@ -26,14 +26,21 @@ _TABLES: dict[Any, tuple[str, str]] = {
 _SQL_TYPES = {int: "INTEGER", bool: "INTEGER", float: "REAL", str: "TEXT"}
 _ROWS_PER_STATEMENT = 50  # binding many rows at once halves the cost of each
 
+# The profiler's SDMA repeats the other transports inside a host. Keep only what it adds to them.
+_SDMA_REMAINDER = (
+    """UPDATE op_traffic AS own SET (size_mb, transit_ms) = (
+        SELECT own.size_mb - total(size_mb), own.transit_ms - total(transit_ms) FROM (
+            SELECT size_mb, transit_ms FROM op_traffic
+            WHERE rank = own.rank AND series = own.series AND op_index = own.op_index
+                AND transport IN ('HCCS', 'PCIE', 'SIO') GROUP BY transport))
+    WHERE rank = ? AND transport = 'SDMA'""",
+    "DELETE FROM op_traffic WHERE rank = ? AND transport = 'SDMA' AND size_mb < 1e-7",
+)
+
 
 def _declaration(name: str, annotation: Any) -> str:
     kind, *optional = get_args(annotation) or (annotation,)
-    # SQLite sorts text after every number, so this also refuses text in a numeric column.
-    check = f'CONSTRAINT "{name} must be a number" CHECK ({name} < 1e18)'
-    return (
-        f"{name} {_SQL_TYPES[kind]} {'' if optional else 'NOT NULL'} {'' if kind is str else check}"
-    )
+    return f"{name} {_SQL_TYPES[kind]}{'' if optional else ' NOT NULL'}"
 
 
 def _columns(row_type: Any) -> str:
@@ -91,6 +98,7 @@ class RankWriter:
         self.wants_ops = mode != "communication_matrix"
         self.wants_links = mode != "communication_time"
         self.findings: list[Finding] = []
+        self.transports: tuple[str, ...] = ()
         self._series: dict[Series, int] = {}
 
     def series(self, series: Series) -> int:
@@ -103,12 +111,19 @@ class RankWriter:
             statement = _insert_statement(row_type, len(some[0]), len(some))
             self.shard.execute(statement, (self.rank, *chain.from_iterable(some)))
 
-    def add_selected(self, row_type: Any, fields: Mapping[str, str], source: str) -> int:
-        """Rows straight from an attached database: field -> expression. Returns their count."""
-        return self.shard.execute(
-            f"INSERT INTO main.{_TABLES[row_type][0]} (rank, {', '.join(fields)})"
+    def add_selected(self, row_type: Any, fields: Mapping[str, str], source: str) -> None:
+        """Rows straight from an attached database: field -> expression."""
+        table = f"main.{_TABLES[row_type][0]}"
+        self.shard.execute(
+            f"INSERT INTO {table} (rank, {', '.join(fields)})"
             f" SELECT {self.rank}, {', '.join(fields.values())} FROM {source}"
-        ).rowcount
+        )
+        # Any column of SQLite can hold text, which sorts after every number.
+        numeric = [name for name in fields if row_type.__annotations__[name] is not str]
+        is_odd = " OR ".join(f"{name} > 1e18" for name in numeric)
+        query = f"SELECT 1 FROM {table} WHERE rank = {self.rank} AND ({is_odd})"
+        if self.shard.execute(query).fetchone():
+            raise ValueError("a time or a size in it is not a number")
 
     @contextmanager
     def part(self, path: Path) -> Iterator[None]:
@@ -129,8 +144,10 @@ class RankWriter:
             self.findings.append(error.finding(rank=self.rank))
 
     def finish(self, only_step: int | None) -> None:
-        """Total the series, and drop the steps that were not asked for."""
+        """Count each byte once, total the series, and drop the steps that were not asked for."""
         self.shard.execute("BEGIN")
+        for statement in _SDMA_REMAINDER:
+            self.shard.execute(statement, (self.rank,))
         self.shard.executemany(
             "INSERT INTO op_series SELECT ?1, ?2, ?3, ?4, ?5, ?6, * FROM (SELECT count(*) AS n,"
             " sum(elapse_ms), sum(transit_ms), sum(wait_ms) FROM op"

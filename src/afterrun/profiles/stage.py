@@ -47,6 +47,7 @@ class ProfilingRow(NamedTuple):
     least_world_size: int
     layout: str | None
     captured_at: str | None
+    transports: str | None
     digest: str
 
 
@@ -134,6 +135,7 @@ def combine(plan: Plan, reads: Sequence[BatchRead]) -> StageResult:
         least,
         json.dumps(layout) if layout else None,
         max(filter(None, map(captured_at, captures)), default=None),
+        ",".join({name: 0 for found in facts.values() for name in found.transports}) or None,
         _digest(captures, reads),
     )
     group_table, members = group_rows(groups)

@@ -50,7 +50,7 @@ def write_text(output: Path, recording: Recording) -> None:
             *_figures(link), link.op_name
         )
     for name, content in (("communication.json", ops), ("communication_matrix.json", matrix)):
-        (output / name).write_bytes(msgspec.json.format(msgspec.json.encode(content), indent=0))
+        (output / name).write_text(json.dumps(msgspec.to_builtins(content)))
     with (output / "step_trace_time.csv").open("w", newline="") as file:
         header = ["Device_id", "Step", *(column for column, _ in STEP_COLUMNS.values())]
         csv.writer(file).writerows([header, *map(_step_values, recording.steps)])

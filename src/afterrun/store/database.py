@@ -105,6 +105,9 @@ def _wait_for(driver: sqlite3.Connection, locking: str, shards: Sequence[Path], 
         try:
             if locking != "BEGIN EXCLUSIVE" and not driver.in_transaction:
                 driver.execute("BEGIN")
+            elif locking == "BEGIN EXCLUSIVE" and not path.stat().st_size:
+                # Only a new file takes these. Vacuuming is what lets pruning give space back.
+                driver.executescript("PRAGMA page_size = 16384; PRAGMA auto_vacuum = FULL;")
             bulk.attach(driver, shards)
             driver.execute(locking).fetchall()
             return

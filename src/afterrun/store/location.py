@@ -1,5 +1,6 @@
 """Where the store is, and the folders that go with it."""
 
+import hashlib
 import os
 from pathlib import Path
 
@@ -19,6 +20,13 @@ def store_path(given: Path | str | None = None) -> Path:
 def work_folder(store: Path) -> Path:
     """For scratch files and converted profiles: beside the store, so workers can share it."""
     return private_folder(store.with_name(f"{store.stem}-work"))
+
+
+def converted_folder(store: Path, job_folder: Path | str) -> Path:
+    """Named by a digest: nothing in a job, its name included, chooses where we write."""
+    return (
+        work_folder(store) / "converted" / hashlib.sha256(os.fsencode(job_folder)).hexdigest()[:16]
+    )
 
 
 def report_folder(store: Path) -> Path:

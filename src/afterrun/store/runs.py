@@ -59,6 +59,14 @@ def result_of(connection: Connection, run_id: int, stage: str) -> int | None:
     return cast(int | None, connection.scalar(mine))
 
 
+def require_whole(connection: Connection, run_id: int) -> None:
+    pruned = select(result.c.result_id).join_from(run_result, result).where(result.c.is_pruned)
+    if connection.scalar(pruned.where(run_result.c.run_id == run_id)) is not None:
+        folder = load_run(connection, run_id).folder
+        advice = f"Analyse {folder} again to restore them."
+        raise AfterrunError(f"Run {run_id} was pruned, so its operators are gone. {advice}")
+
+
 def has_profiles(connection: Connection, run_id: int) -> bool:
     """Whether any rank of the run was read."""
     read = by_run(rank, rank.c.rank).where(run_result.c.run_id == run_id, rank.c.is_read)

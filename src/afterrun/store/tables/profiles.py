@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Boolean, Column, Float, Integer, Select, Text, and_, case, func, select
+from sqlalchemy import Boolean, Column, Float, Integer, Select, Text, and_, func
 
 from afterrun.store.tables.base import View, column, result_table
 from afterrun.store.tables.runs import by_run
@@ -34,6 +34,7 @@ profiling = result_table(
     column("least_world_size", Integer, "Ranks that the job has at least"),
     column("layout", Text, "The job's parallel sizes, as a JSON object", optional=True),
     column("captured_at", Text, "When the last capture was made, ISO 8601", optional=True),
+    column("transports", Text, "Those that the profiler lists, with commas", optional=True),
     column("digest", Text, "Equal for two analyses of the same captures, copied or not"),
 )
 
@@ -140,14 +141,17 @@ op = result_table(
     key=("rank", "series", "op_index"),
 )
 
-# Kept as the profiler gives it, so that exports are exact: a row per packet size, each repeating
-# its transport's figures, and SDMA repeating the transports inside a host. The views undo both.
+# A row per packet size. The last three columns belong to the transport, and repeat in each.
 op_traffic = result_table(
     "op_traffic",
     _rank(),
     column("series", Integer, "As in op_series"),
     column("op_index", Integer, "As in op"),
-    column("transport", Text, "`RDMA` between hosts; `HCCS`, `PCIE`, `SIO` or `SDMA` inside one"),
+    column(
+        "transport",
+        Text,
+        "`RDMA` between hosts; inside one, `HCCS`, `PCIE`, `SIO`, or `SDMA` for unknown links",
+    ),
     column("packet_mb", Float, "Size of one packet"),
     column("packet_count", Integer, "Packets of that size"),
     column("packet_ms", Float, "Time of those packets together"),
@@ -175,8 +179,6 @@ link = result_table(
     column("src_rank", Integer, "The sender; NULL if the files do not tell", optional=True),
     column("dst_rank", Integer, "The receiver; NULL if the files do not tell", optional=True),
 )
-
-ON_HOST_TRANSPORTS = ("HCCS", "PCIE", "SIO")
 
 op_with_series = and_(*(op.c[key] == op_series.c[key] for key in ("result_id", "rank", "series")))
 traffic_of_op = and_(*(op_traffic.c[key.name] == key for key in op.primary_key))
@@ -207,38 +209,11 @@ def _per_op(*columns: Any) -> Select[Any]:
 
 
 def _comm_bandwidth() -> Select[Any]:
-    part = op_traffic.alias("part")
-    same_op = and_(*(part.c[key.name] == op_traffic.c[key.name] for key in op.primary_key))
-
-    def own(name: str) -> Any:
-        """A transport's figure; for SDMA, what the named links inside the host leave over."""
-        named = [
-            select(func.coalesce(func.max(part.c[name]), 0))
-            .where(same_op, part.c.transport == transport)
-            .scalar_subquery()
-            for transport in ON_HOST_TRANSPORTS
-        ]
-        whole = op_traffic.c[name]
-        rest = func.round(whole - named[0] - named[1] - named[2], 6)
-        return case((op_traffic.c.transport == "SDMA", rest), else_=whole)
-
-    first_packet = (
-        select(func.min(part.c.packet_mb))
-        .where(same_op, part.c.transport == op_traffic.c.transport)
-        .scalar_subquery()
-    )
-    size, time = own("size_mb"), own("transit_ms")
-    return (
-        _per_op(
-            op_traffic.c.transport,
-            _derived(size, "size_mb", "Data moved; for SDMA, only over links of unknown type"),
-            _derived(time, "transit_ms", op_traffic.c.transit_ms.comment),
-            _bandwidth(size, time),
-            op_traffic.c.large_packet_ratio,
-        )
-        .join(op_traffic, traffic_of_op)
-        .where(op_traffic.c.packet_mb == first_packet)
-        .where((op_traffic.c.transport != "SDMA") | (size > 0))
+    size, time = op_traffic.c.size_mb, op_traffic.c.transit_ms
+    figures = (size, time, _bandwidth(size, time), op_traffic.c.large_packet_ratio)
+    rows = _per_op(op_traffic.c.transport, *figures).join(op_traffic, traffic_of_op)
+    return rows.group_by(
+        rows.selected_columns.run_id, *op.c["rank", "series", "op_index"], "transport"
     )
 
 

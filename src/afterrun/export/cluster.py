@@ -1,0 +1,103 @@
+"""`cluster_analysis_output/`, as msprof-analyze writes it, made from the store."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from sqlalchemy import select
+
+from afterrun.core.errors import AfterrunError
+from afterrun.core.pool import Lost, open_pool
+from afterrun.core.scratch import scratch_folder
+from afterrun.export import cluster_db, cluster_text
+from afterrun.export.cluster_ops import Piece, write_piece
+from afterrun.export.forms import ExportForm
+from afterrun.export.groups import group_uses, step_rows
+from afterrun.profiles.ascend_records import TRANSPORTS
+from afterrun.store import database, runs
+from afterrun.store.tables.profiles import profiling
+
+log = logging.getLogger(__name__)
+
+FOLDER = "cluster_analysis_output"
+
+_TEXT_FILES = (cluster_text.GROUPS, cluster_text.OPS, cluster_text.MATRIX, cluster_text.STEPS)
+_INSIGHT_CACHE = "cluster.db"  # MindStudio Insight would go on showing the earlier output from it
+_PIECES_PER_WORKER = 8
+
+
+def write_cluster_output(
+    store: Path, run_id: int, parent: Path, form: ExportForm = "input", workers: int = 0
+) -> Path:
+    """Write the folder into `parent`, and return its path."""
+    target = parent.absolute() / FOLDER
+    with database.reading(store) as connection:
+        runs.require_whole(connection, run_id)
+        result_id = runs.result_of(connection, run_id, "profiles")
+        about = connection.execute(
+            select(profiling).where(profiling.c.result_id == result_id)
+        ).first()
+    if result_id is None or about is None:
+        raise AfterrunError(f"Run {run_id} has no profiles. Choose another with --run.")
+    with scratch_folder(target if target.is_dir() else target.parent) as draft:
+        sections: cluster_text.Sections = {}
+        with database.reading(store) as connection:
+            uses = group_uses(connection, result_id)
+            steps = step_rows(connection, result_id, uses)
+            if (about.form if form == "input" else form) == "db":
+                cluster_db.write_database(
+                    draft / cluster_db.DATABASE, connection, result_id, uses, steps
+                )
+            else:
+                cluster_text.write_groups(draft / cluster_text.GROUPS, uses)
+                cluster_text.write_matrix(draft / cluster_text.MATRIX, connection, result_id, uses)
+                sections = cluster_text.plan_sections(connection, result_id, uses, draft)
+                if steps:
+                    is_msprof = about.format == "msprof"
+                    cluster_text.write_steps(
+                        draft / cluster_text.STEPS, steps, always_prepares=is_msprof
+                    )
+        if sections:
+            transports = tuple(about.transports.split(",")) if about.transports else TRANSPORTS
+            _write_sections(Piece(store, result_id, transports, ()), sections, workers)
+            cluster_text.join_sections(draft / cluster_text.OPS, sections)
+        with database.reading(store) as connection:
+            runs.require_whole(connection, run_id)  # still: it could have been pruned meanwhile
+        _publish(draft, target)
+    return target
+
+
+def _write_sections(common: Piece, sections: cluster_text.Sections, workers: int) -> None:
+    every = tuple(section for steps in sections.values() for section in steps.values())
+    with open_pool(workers) as pool:
+        count = min(len(every), pool.workers * _PIECES_PER_WORKER)
+        pieces = [replace(common, sections=every[start::count]) for start in range(count)]
+        for outcome in pool.map(write_piece, pieces, "Writing operators"):
+            if isinstance(outcome, Lost):
+                raise AfterrunError(f"The export failed: {outcome.cause}. Try fewer --workers.")
+
+
+def _publish(draft: Path, target: Path) -> None:
+    target.mkdir(exist_ok=True)
+    ours = _written_by_us(target)
+    for name in (*_TEXT_FILES, cluster_db.DATABASE):
+        if (draft / name).exists():
+            (draft / name).replace(target / name)
+        elif name in ours:
+            (target / name).unlink(missing_ok=True)
+        elif (target / name).exists():
+            log.warning("%s is another program's, and is not part of this output.", target / name)
+    (target / _INSIGHT_CACHE).unlink(missing_ok=True)
+
+
+def _written_by_us(target: Path) -> tuple[str, ...]:
+    def start_of(name: str) -> bytes:
+        if not (target / name).is_file():
+            return b""
+        with (target / name).open("rb") as file:
+            return file.read(72)
+
+    # msprof-analyze puts a space after each colon. SQLite keeps an application's id at byte 68.
+    has_our_text = start_of(cluster_text.GROUPS).startswith(b'{"collective":[')
+    has_our_db = start_of(cluster_db.DATABASE)[68:] == cluster_db.APPLICATION_ID
+    return (*(_TEXT_FILES if has_our_text else ()), *((cluster_db.DATABASE,) if has_our_db else ()))

@@ -1,0 +1,62 @@
+"""Dropping what is bulky in old runs: per-operator rows and work files. Summaries stay."""
+
+import shutil
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from sqlalchemy import delete, func, select, true, update
+
+from afterrun.core.scratch import clear_leftovers
+from afterrun.store import database
+from afterrun.store.location import converted_folder, work_folder
+from afterrun.store.tables.profiles import op, op_traffic
+from afterrun.store.tables.runs import job, result, run, run_result
+
+
+@dataclass(frozen=True)
+class Pruned:
+    run_ids: list[int]
+    operator_count: int
+
+
+def prune(
+    store: Path,
+    older_than_days: float = 0,
+    keep_last: int = 0,
+    job_name: str = "",
+    *,
+    dry_run: bool = False,
+) -> Pruned:
+    """Prune the runs that are that old, and not among their job's last `keep_last`."""
+    cutoff = datetime.now(UTC) - timedelta(days=min(older_than_days, 100_000))
+    recency = func.row_number().over(partition_by=run.c.job_id, order_by=run.c.analysed_at.desc())
+    dated = select(run, job.c.name, recency.label("recency")).join_from(run, job).subquery()
+    is_old = (dated.c.analysed_at < cutoff.isoformat()) & (dated.c.recency > keep_last)
+    old = select(dated.c.run_id).where(is_old, dated.c.name == job_name if job_name else true())
+    # A result that a kept run shares is kept.
+    in_use = select(run_result.c.result_id).where(run_result.c.run_id.not_in(old))
+    bulky = select(result.c.result_id).where(
+        result.c.stage == "profiles", ~result.c.is_pruned, result.c.result_id.not_in(in_use)
+    )
+    with database.reading(store):  # says so if there is no store, and makes none
+        pass
+    with database.writing(store) as connection:
+        affected = select(run_result.c.run_id).where(run_result.c.result_id.in_(bulky))
+        pruned = Pruned(
+            sorted(connection.scalars(affected)),
+            connection.scalar(select(func.count()).where(op.c.result_id.in_(bulky))) or 0,
+        )
+        if dry_run:
+            return pruned
+        for table in (op, op_traffic):
+            connection.execute(delete(table).where(table.c.result_id.in_(bulky)))
+        connection.execute(
+            update(result).where(result.c.result_id.in_(bulky)).values(is_pruned=True)
+        )
+        kept = select(run.c.folder).where(run.c.run_id.not_in(old))
+        folders = connection.scalars(select(run.c.folder).except_(kept)).all()
+    for folder in folders:
+        shutil.rmtree(converted_folder(store, folder), ignore_errors=True)
+    clear_leftovers(work_folder(store))
+    return pruned

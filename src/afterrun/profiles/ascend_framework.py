@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from afterrun.core.errors import UnreadableFileError, reading
 from afterrun.core.text import read_json

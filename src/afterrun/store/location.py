@@ -33,6 +33,10 @@ def report_folder(store: Path) -> Path:
     return private_folder(store.with_name(f"{store.stem}-reports"))
 
 
+def report_path(store: Path, run_id: int) -> Path:
+    return report_folder(store) / f"run-{run_id}.html"
+
+
 def private_folder(path: Path) -> Path:
     """`path`, made for its owner alone if it is new. One that exists keeps its rights."""
     if not path.parent.exists():

@@ -1,0 +1,21 @@
+"""What a night made of each job: the nightly flow's result, and the rows of its index page."""
+
+from dataclasses import dataclass
+
+from afterrun.core.findings import Finding, Status, status_of
+
+
+@dataclass(frozen=True)
+class JobNight:
+    """`run_id` is `None` for a job that has no run to show. `note` says why it was skipped."""
+
+    job: str
+    folder: str
+    run_id: int | None
+    findings: tuple[Finding, ...]
+    is_skipped: bool = False
+    note: str = ""
+
+    @property
+    def status(self) -> Status:
+        return status_of(self.findings)

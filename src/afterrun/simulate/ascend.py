@@ -13,8 +13,9 @@ from afterrun.profiles.ascend_framework import METADATA, OUTPUT
 from afterrun.profiles.ascend_names import group_hash
 from afterrun.profiles.ascend_records import TRANSPORTS, OpRecord, TimeInfo, Traffic, ratio
 from afterrun.profiles.ascend_steps import step_from_totals
+from afterrun.profiles.intervals import covered_us
 from afterrun.profiles.matrix import link_of, to_picks
-from afterrun.profiles.model import Group, Series
+from afterrun.profiles.model import Group, Series, StepTime
 from afterrun.simulate.ascend_files import Recording, write_databases, write_text
 from afterrun.simulate.scenario import Scenario
 from afterrun.simulate.timeline import Event, Timeline, play, transport_between
@@ -109,7 +110,8 @@ def _record(timeline: Timeline, rank: int, groups: dict[str, Group], origin_us: 
     job = timeline.job
     recording, links = Recording([], [], []), []
     counters = Counter[str]()
-    totals_ms: dict[int, list[tuple[float, ...]]] = defaultdict(list)
+    events: dict[int, list[Event]] = defaultdict(list)
+    rng = np.random.default_rng([job.seed, rank])
     for event in timeline.events(rank):
         kind, size_mb = event.instruction.kind, event.instruction.size_mb
         group = groups[_GROUP_OF[event.instruction.among]]
@@ -119,20 +121,36 @@ def _record(timeline: Timeline, rank: int, groups: dict[str, Group], origin_us: 
         label = kind.lower().replace("reducescatter", "reduce")
         series = Series(event.step, group.key, label, group.parallel_name == "pp")
         transport = transport_between(job, rank, event.peer)
-        recording.ops.append((series, name, _op_record(job, event, transport, origin_us)))
+        error_us = rng.normal(0, job.start_error_ms * 1e3) if job.start_error_ms else 0.0
+        recording.ops.append(
+            (series, name, _op_record(job, event, transport, origin_us + error_us))
+        )
         own, peer = group.ranks.index(rank), group.ranks.index(event.peer)
         links.append(link_of(series, name, None, own, own, "LOCAL", size_mb, size_mb / _LOCAL_GB_S))
-        if peer != own:
+        if peer != own and event.transit_ms:
             links.append(
                 link_of(series, name, None, own, peer, transport, size_mb, event.transit_ms)
             )
-        totals_ms[event.step].append((event.computing_ms, event.elapse_ms, event.free_ms))
+        events[event.step].append(event)
     recording.links.extend(to_picks(links, lambda link: link.op_kind))
-    for step, rows in totals_ms.items():
-        computing_us, waiting_us, free_us = (np.sum(rows, axis=0) * 1e3).tolist()
-        row = step_from_totals(step, computing_us, waiting_us, waiting_us, free_us, 0.0)
-        recording.steps.append(row._replace(device=job.device_of(rank), preparing_us=200.0))
+    recording.steps.extend(_step_time(job, rank, own) for own in events.values())
     return recording
+
+
+def _step_time(job: Scenario, rank: int, events: list[Event]) -> StepTime:
+    parts_ms = [
+        (e.computing_ms, e.blocked_ms, e.free_ms, e.blocked_ms * (e.instruction.kind == "receive"))
+        for e in events
+    ]
+    computing_us, exposed_us, free_us, bubble_us = (np.sum(parts_ms, axis=0) * 1e3).tolist()
+    communication_us = exposed_us
+    if job.overlaps_gradients:
+        spans_ms = np.array([(e.start_ms, e.start_ms + e.elapse_ms) for e in events])
+        communication_us = max(exposed_us, covered_us(spans_ms * 1e3))
+    row = step_from_totals(
+        events[0].step, computing_us, communication_us, exposed_us, free_us, bubble_us
+    )
+    return row._replace(device=job.device_of(rank), preparing_us=200.0)
 
 
 def _op_record(job: Scenario, event: Event, transport: str, origin_us: float) -> OpRecord:
@@ -147,6 +165,8 @@ def _op_record(job: Scenario, event: Event, transport: str, origin_us: float) ->
     packet_mb, bandwidth = size_mb / _PACKETS, ratio(size_mb, transit_ms)
     large = float(packet_mb > (0.5 if transport == "RDMA" else 32))
     traffic = dict.fromkeys(TRANSPORTS, _UNUSED)
+    if not transit_ms:  # a receive: its sender books the traffic
+        return OpRecord(time, traffic)
     packets = {packet_mb: (_PACKETS, transit_ms)}
     traffic[transport] = Traffic(size_mb, transit_ms, bandwidth, large, dict(packets))
     if transport != "RDMA":

@@ -7,7 +7,7 @@ from afterrun.simulate.scenario import Scenario
 
 Among = Literal["tp", "dp", "next", "previous", "world"]
 
-_ACTIVATION_MB, _BUCKET_MB, _SCALAR_MB = 8.388608, 41.94304, 0.000004
+_BUCKET_MB, _SCALAR_MB = 41.94304, 0.000004
 
 
 class Instruction(NamedTuple):
@@ -17,6 +17,7 @@ class Instruction(NamedTuple):
     kind: str
     among: Among
     size_mb: float
+    is_blocking: bool = True
 
 
 def program(job: Scenario, stage: int) -> list[Instruction]:
@@ -39,32 +40,37 @@ def program(job: Scenario, stage: int) -> list[Instruction]:
 
 def _schedule(job: Scenario, stage: int) -> Iterator[Instruction]:
     layer_ms = job.layer_ms * job.stage_load.get(stage, 1.0)
+    bucket = Instruction(job.layer_ms / 4, "reduceScatter", "dp", _BUCKET_MB)
 
-    def one_pass(work_ms: float) -> Iterator[Instruction]:
+    def one_pass(work_ms: float, *, is_last: bool = False) -> Iterator[Instruction]:
+        buckets = job.buckets * (is_last and job.overlaps_gradients)
         for layer in range(job.layers):
             kind = ("allGather", "reduceScatter")[layer % 2]
-            yield Instruction(work_ms * (0.8, 1.2)[layer % 2], kind, "tp", _ACTIVATION_MB)
+            yield Instruction(work_ms * (0.8, 1.2)[layer % 2], kind, "tp", job.activation_mb)
+            ready = (layer + 1) * buckets // job.layers - layer * buckets // job.layers
+            yield from [bucket._replace(is_blocking=False)] * ready
 
-    def exchange(among: Among) -> Instruction:
-        return Instruction(layer_ms / 10, "batchSendRecv", among, _ACTIVATION_MB)
+    def exchange(among: Among, *kinds: str) -> Iterator[Instruction]:
+        for kind in ("batchSendRecv",) if job.batches_p2p else kinds:
+            yield Instruction(layer_ms / 10, kind, among, job.activation_mb)
 
     warm_up = min(job.pp - 1 - stage, job.microbatches)
     for _ in range(warm_up):
-        yield exchange("previous")
+        yield from exchange("previous", "receive")
         yield from one_pass(layer_ms)
-        yield exchange("next")
+        yield from exchange("next", "send")
     if warm_up < job.microbatches:
-        yield exchange("previous")
-    for _ in range(job.microbatches - warm_up):
+        yield from exchange("previous", "receive")
+    for left in reversed(range(job.microbatches - warm_up)):
         yield from one_pass(layer_ms)
-        yield exchange("next")
-        yield from one_pass(2 * layer_ms)
-        yield exchange("previous")
-    for _ in range(warm_up):
-        yield exchange("next")
-        yield from one_pass(2 * layer_ms)
-        yield exchange("previous")
-    yield from [Instruction(job.layer_ms / 4, "reduceScatter", "dp", _BUCKET_MB)] * job.buckets
+        yield from exchange("next", "send", "receive")
+        yield from one_pass(2 * layer_ms, is_last=not left and not warm_up)
+        yield from exchange("previous", *(("receive", "send") if left else ("send",)))
+    for left in reversed(range(warm_up)):
+        yield from exchange("next", "receive")
+        yield from one_pass(2 * layer_ms, is_last=not left)
+        yield from exchange("previous", "send")
+    yield from [bucket] * job.buckets * (not job.overlaps_gradients)
     yield Instruction(job.layer_ms / 2, "allReduce", "world", _SCALAR_MB)  # the gradient norm
     yield from [Instruction(job.layer_ms, "allGather", "dp", _BUCKET_MB)] * job.buckets
     yield Instruction(job.layer_ms / 4, "allReduce", "world", _SCALAR_MB)  # the loss

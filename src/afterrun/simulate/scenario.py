@@ -24,11 +24,20 @@ class Scenario:
     clock_skew_s: float = 3.0
     started_at_s: float = 1_767_225_600.0
     books_wait_as_idle: bool = True  # as real captures mostly do
+    activation_mb: float = 8.388608
+    batches_p2p: bool = True  # else sends and receives are operators of their own
+    overlaps_gradients: bool = False  # whether buckets are reduced during the last backward pass
+    spike_share: float = 0.0  # of the pieces of work, which take longer by a heavy-tailed factor
+    start_error_ms: float = 0.0  # spread of a random error in each recorded start
 
     slow_ranks: Mapping[int, float] = field(default_factory=dict)  # rank -> times as long
     slow_in: Literal["computing", "free"] = "computing"
     slow_links: Mapping[tuple[int, int], float] = field(default_factory=dict)  # ends -> as long
     stage_load: Mapping[int, float] = field(default_factory=dict)  # stage -> times the work
+    late_ms: Mapping[int, float] = field(default_factory=dict)  # rank -> before each operator
+    late_once_ms: Mapping[int, float] = field(default_factory=dict)  # rank -> as each step begins
+    stalls_ms: Mapping[tuple[int, int], float] = field(default_factory=dict)  # step, rank -> once
+    load_spread: float = 0.0  # relative spread of a replica's work from step to step
 
     @property
     def world_size(self) -> int:

@@ -1,6 +1,6 @@
 """Playing the stages' programs against each other: who waits for whom, and for how long."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ Ranks = NDArray[np.int64]
 _BANDWIDTH_GB_S = {"HCCS": 20.0, "RDMA": 12.0}
 _LATENCY_MS = 0.02
 _FREE_SHARE = 0.1  # of healthy work, spent on the host with the device idle
+_SPIKE_TAIL = 3.0  # Pareto's shape
 
 
 class Event(NamedTuple):
@@ -29,6 +30,7 @@ class Event(NamedTuple):
     transit_ms: float
     computing_ms: float  # these two come before the operator
     free_ms: float
+    blocked_ms: float  # how long it keeps the rank from working
 
 
 @dataclass(frozen=True)
@@ -51,43 +53,88 @@ def transport_between(job: Scenario, src: int, dst: int) -> str:
 
 
 def play(job: Scenario) -> Timeline:
-    rng = np.random.default_rng(job.seed)
     grid = np.arange(job.world_size).reshape(job.pp, job.dp, job.tp)
     programs = [program(job, stage) for stage in range(job.pp)]
-    slowness = np.ones(job.world_size)
-    slowness[list(job.slow_ranks)] = list(job.slow_ranks.values())
-    # Links and devices are never quite alike, and stay as they are from step to step.
-    link_spread, device_spread = rng.lognormal(0, job.noise / 10, (2, job.world_size))
-    clock_ms = np.zeros(job.world_size)
+    cluster = _Cluster(job, grid)
     timeline = Timeline(job, [[] for _ in programs], [])
-
-    def perform(step: int, stages: dict[int, Instruction], rings: Ranks) -> None:
-        figures = np.zeros((job.world_size, 6))
-        peer, start_ms, elapse_ms, transit_ms, computing_ms, free_ms = figures.T
-        for stage, instruction in stages.items():
-            ranks = grid[stage].ravel()
-            work_ms = instruction.work_ms * rng.lognormal(0, job.noise, len(ranks))
-            work_ms *= device_spread[ranks]
-            computing_ms[ranks], free_ms[ranks] = work_ms * (1 - _FREE_SHARE), work_ms * _FREE_SHARE
-            lost_in = computing_ms if job.slow_in == "computing" else free_ms
-            lost_in[ranks] += work_ms * (slowness[ranks] - 1)
-            start_ms[ranks] = clock_ms[ranks] + computing_ms[ranks] + free_ms[ranks]
-        peer[rings] = peers = np.roll(rings, -1, axis=1)
-        size_mb = next(iter(stages.values())).size_mb
-        spread = rng.lognormal(0, job.noise, rings.shape) * link_spread[rings]
-        transit_ms[rings] = _transit_ms(job, rings, peers, size_mb) * spread
-        ends_ms = start_ms[rings].max(axis=1) + transit_ms[rings].max(axis=1) + _LATENCY_MS
-        clock_ms[rings] = ends_ms[:, None]
-        elapse_ms[rings] = clock_ms[rings] - start_ms[rings]
-        for stage, instruction in stages.items():
-            timeline.played[stage].append((step, instruction, figures[grid[stage].ravel()]))
-
     for step in range(job.first_step, job.first_step + job.steps):
-        began_ms = clock_ms.max()
+        began_ms = cluster.clock_ms.max()
+        cluster.begin(step)
         for stages, rings in _meetings(programs, grid):
-            perform(step, stages, rings)
-        timeline.step_ms.append(float(clock_ms.max() - began_ms))
+            figures = cluster.perform(stages, rings)
+            for stage, instruction in stages.items():
+                timeline.played[stage].append((step, instruction, figures[grid[stage].ravel()]))
+        timeline.step_ms.append(float(cluster.clock_ms.max() - began_ms))
     return timeline
+
+
+class _Cluster:
+    """Every rank's clock, and how well its hardware works."""
+
+    def __init__(self, job: Scenario, grid: Ranks) -> None:
+        self.job, self.grid = job, grid
+        self.rng, self.rare_rng = (
+            np.random.default_rng(job.seed),
+            np.random.default_rng([job.seed, 1]),
+        )
+        # Links and devices are never quite alike, and stay as they are from step to step.
+        spreads = self.rng.lognormal(0, job.noise / 10, (2, job.world_size))
+        self.link_spread, self.device_spread = spreads
+        self.slowness = self._by_rank(job.slow_ranks, 1.0)
+        self.late_ms = self._by_rank(job.late_ms)
+        self.clock_ms, self.stream_ms, self.owed_ms = np.zeros((3, job.world_size))
+        self.load = np.ones(job.world_size)
+
+    def _by_rank(self, values: Mapping[int, float], default: float = 0.0) -> Floats:
+        return np.array([values.get(rank, default) for rank in range(self.job.world_size)], float)
+
+    def begin(self, step: int) -> None:
+        job = self.job
+        stalls_ms = {rank: ms for (at, rank), ms in job.stalls_ms.items() if at == step}
+        self.owed_ms = self._by_rank(job.late_once_ms) + self._by_rank(stalls_ms)
+        self.load[self.grid] = self.rare_rng.lognormal(0, job.load_spread, (1, job.dp, 1))
+
+    def _work(self, ranks: Ranks, work_ms: float) -> Floats:
+        """Computing and free time, a row for each."""
+        job, count = self.job, len(ranks)
+        own_ms = work_ms * self.rng.lognormal(0, job.noise, count) * self.device_spread[ranks]
+        own_ms *= self.load[ranks]
+        parts_ms = np.outer((1 - _FREE_SHARE, _FREE_SHARE), own_ms)
+        if job.spike_share:
+            is_spike = self.rare_rng.random(count) < job.spike_share
+            parts_ms[1] += is_spike * job.layer_ms * self.rare_rng.pareto(_SPIKE_TAIL, count)
+        lost_ms = own_ms * (self.slowness[ranks] - 1) + self.late_ms[ranks] + self.owed_ms[ranks]
+        parts_ms[0 if job.slow_in == "computing" else 1] += lost_ms
+        self.owed_ms[ranks] = 0
+        return parts_ms
+
+    def perform(self, stages: dict[int, Instruction], rings: Ranks) -> Floats:
+        """Play one operator. Returns, by rank, the figures of an `Event`."""
+        job, first = self.job, next(iter(stages.values()))
+        figures = np.zeros((7, job.world_size))
+        peer, start_ms, elapse_ms, transit_ms, computing_ms, free_ms, blocked_ms = figures
+        is_sending = np.zeros(job.world_size, bool)
+        for stage, instruction in stages.items():
+            ranks = self.grid[stage].ravel()
+            computing_ms[ranks], free_ms[ranks] = self._work(ranks, instruction.work_ms)
+            is_sending[ranks] = instruction.kind != "receive"
+        ready_ms = start_ms[:] = self.clock_ms + computing_ms + free_ms
+        if first.among in ("dp", "world"):  # these queue behind the buckets that are under way
+            start_ms[:] = np.maximum(ready_ms, self.stream_ms)
+        peer[rings] = peers = np.roll(rings, -1, axis=1)
+        spread = self.rng.lognormal(0, job.noise, rings.shape) * self.link_spread[rings]
+        transit_ms[rings] = (
+            _transit_ms(job, rings, peers, first.size_mb) * spread * is_sending[rings]
+        )
+        ends_ms = (start_ms[rings].max(axis=1) + transit_ms[rings].max(axis=1) + _LATENCY_MS)[
+            :, None
+        ]
+        elapse_ms[rings] = ends_ms - start_ms[rings]
+        if first.is_blocking:
+            self.clock_ms[rings], blocked_ms[rings] = ends_ms, ends_ms - ready_ms[rings]
+        else:
+            self.clock_ms[rings], self.stream_ms[rings] = ready_ms[rings], ends_ms
+        return figures.T
 
 
 def _transit_ms(job: Scenario, src: Ranks, dst: Ranks, size_mb: float) -> Any:

@@ -1,0 +1,59 @@
+"""What faults cost: by replay where the run allows it, else between two bounds."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from afterrun.diagnosis.evidence import Evidence
+from afterrun.diagnosis.replay import Repair, costs_ms
+from afterrun.diagnosis.summary import number
+
+_MOST_REPLAYED = 12
+_LEAST_ERROR = 0.03  # of a cost; a replay is never that exact
+
+
+@dataclass(frozen=True)
+class Fault:
+    """`own_ms` is what it adds to a step where it is, and so the most that the job can lose."""
+
+    own_ms: float
+    sure_ms: float  # the part of that which no slack elsewhere can take up
+    error_ms: float
+    repair: Callable[[], Repair | None]
+
+
+class Cost(NamedTuple):
+    low_ms: float
+    high_ms: float
+    replayed_ms: float | None = None
+
+    @property
+    def range_ms(self) -> tuple[float, float]:
+        return round(self.low_ms, 3), round(self.high_ms, 3)
+
+    def sentence(self, step_ms: float) -> str:
+        percent = 50 * (self.low_ms + self.high_ms) / step_ms
+        return (
+            f"It costs {number(self.low_ms)} to {number(self.high_ms)} ms "
+            f"of a {number(step_ms)} ms step, about {percent:.0f}%."
+        )
+
+
+def price(evidence: Evidence, faults: Sequence[Fault]) -> list[Cost]:
+    costs = [Cost(min(max(fault.sure_ms, 0), fault.own_ms), fault.own_ms) for fault in faults]
+    if not evidence.is_replayable or not 0 < len(faults) <= _MOST_REPLAYED:
+        return costs
+    repairs = [repair for fault in faults if (repair := fault.repair())]
+    # A fault left in would hide the others.
+    replayed = costs_ms(evidence.waits.traces, repairs) if len(repairs) == len(faults) else None
+    if replayed is None:
+        return costs
+    for index, (fault, steps_ms) in enumerate(zip(faults, replayed, strict=True)):
+        cost_ms = max(float(steps_ms.mean()), 0)
+        error_ms = float(steps_ms.std()) / math.sqrt(len(steps_ms))
+        margin_ms = max(2 * error_ms, 2 * fault.error_ms, _LEAST_ERROR * cost_ms)
+        is_hidden = cost_ms < evidence.min_cost_ms  # by slack, which another night may not have
+        high_ms = max(fault.own_ms, cost_ms) if is_hidden else cost_ms + margin_ms
+        costs[index] = Cost(max(cost_ms - margin_ms, 0), high_ms, cost_ms)
+    return costs

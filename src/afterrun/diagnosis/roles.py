@@ -1,0 +1,105 @@
+"""Which ranks do the same work, and can therefore be compared: the pipeline stages."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sqlalchemy import Connection, select
+
+from afterrun.diagnosis.operators import Series
+from afterrun.diagnosis.robust import Floats, Ints, median
+from afterrun.diagnosis.timings import Timings
+from afterrun.store.tables.profiles import group_member
+
+
+@dataclass(frozen=True)
+class Roles:
+    stage_of: Ints  # by column
+    members: dict[int, Ints]  # stage -> columns
+    is_known: bool  # if not, the job may have stages that nothing shows
+
+    def peers(self, column: int) -> Ints:
+        members = self.members[int(self.stage_of[column])]
+        return np.asarray(members[members != column])
+
+    def excess(self, values: Floats) -> Floats:
+        """A matrix less, in each step, the median of each stage."""
+        result = np.empty_like(values)
+        for members in self.members.values():
+            result[:, members] = values[:, members] - median(values[:, members], 1)[:, None]
+        return result
+
+
+def find_roles(connection: Connection, timings: Timings, series: Sequence[Series]) -> Roles:
+    """`series` are those of one step."""
+    stages = [place.stage for place in timings.places]
+    is_told = None not in stages
+    if not is_told:
+        marks = _marks(connection, timings, series)
+        numbers = {mark: number for number, mark in enumerate(dict.fromkeys(marks))}
+        stages = [numbers[mark] for mark in marks]
+    members = defaultdict(list)
+    for column, stage in enumerate(stages):
+        members[stage or 0].append(column)
+    by_stage: dict[int, Ints] = {stage: np.array(members[stage]) for stage in sorted(members)}
+    return Roles(np.array(stages), by_stage, is_told or bool(series))
+
+
+def _marks(connection: Connection, timings: Timings, series: Sequence[Series]) -> list[Hashable]:
+    """Something that the ranks of a stage share, from their groups alone.
+
+    Ranks that exchange are in different stages. Collectives hold a stage together, unless they
+    take in two ranks of one pipeline.
+    """
+    count = len(timings.places)
+    exchanging, gathering = defaultdict(set), defaultdict(set)
+    sent: list[Counter[str]] = [Counter() for _ in range(count)]
+    for each in series:
+        (exchanging if each.is_p2p else gathering)[each.group_key].add(each.column)
+        if each.is_p2p:
+            sent[each.column][each.op_kind] += each.op_count
+    if not exchanging:
+        return [0] * count
+    parts = [group for group in gathering.values() if 1 < len(group) < count]
+    # Exchanges in the group of the whole job do not show who is next to whom.
+    pipelines = {
+        key: group
+        for key, group in exchanging.items()
+        if key is not None and (len(group) < count or not gathering.keys() - exchanging.keys())
+    }
+    pipeline_of = _components(count, pipelines.values())
+    within = [
+        group
+        for group in (parts or gathering.values())
+        if len({pipeline_of[column] for column in group}) == len(group)
+    ]
+    positions = defaultdict(list)
+    query = select(*group_member.c["group_key", "rank", "group_position"]).where(
+        group_member.c.result_id == timings.result_id, group_member.c.has_p2p
+    )
+    for key, rank, position in connection.execute(query.order_by(group_member.c.group_position)):
+        if key in pipelines:
+            positions[rank].append(position)
+    return [
+        (component, tuple(positions[place.rank]), frozenset(kinds.items()))
+        for component, place, kinds in zip(
+            _components(count, within), timings.places, sent, strict=True
+        )
+    ]
+
+
+def _components(count: int, groups: Iterable[set[int]]) -> list[int]:
+    """For each column, one that stands for all that are joined to it through `groups`."""
+    parent = list(range(count))
+
+    def root(column: int) -> int:
+        while parent[column] != column:
+            parent[column] = parent[parent[column]]
+            column = parent[column]
+        return column
+
+    for first, *others in groups:
+        for other in others:
+            parent[root(other)] = root(first)
+    return list(map(root, range(count)))

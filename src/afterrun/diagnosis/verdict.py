@@ -1,0 +1,72 @@
+"""Diagnosis of one run, from the evidence to the findings and rows."""
+
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection
+
+from afterrun.core.results import Check, StageResult
+from afterrun.diagnosis import patterns, rows, slow_links, slow_ranks, traffic
+from afterrun.diagnosis.evidence import gather
+from afterrun.diagnosis.links import load_flows
+from afterrun.diagnosis.pricing import price
+from afterrun.diagnosis.thresholds import Thresholds
+
+
+@np.errstate(all="ignore")  # NaN stands for what was not recorded, and is meant to spread
+def judge(connection: Connection, result_id: int, thresholds: Thresholds) -> StageResult:
+    evidence = gather(connection, result_id, thresholds)
+    flows = load_flows(connection, evidence.timings)
+    suspects = slow_ranks.suspects_of(evidence)
+    block = [s.column for s in suspects] if slow_ranks.may_be_a_stage(evidence, suspects) else []
+    suspects = [] if block else suspects
+    links = slow_links.find_slow_links(evidence, flows)
+
+    faults = [*slow_ranks.rank_faults(evidence, suspects), *slow_links.link_faults(evidence, links)]
+    costs = price(evidence, faults)
+    named_ranks = [
+        (suspect, cost)
+        for suspect, cost in zip(suspects, costs, strict=False)
+        if slow_ranks.is_worth_naming(evidence, suspect, cost)
+    ]
+    named_links = [
+        (link, cost)
+        for link, cost in zip(links, costs[len(suspects) :], strict=True)
+        if slow_links.is_worth_naming(evidence, link, cost)
+    ]
+    is_alone = len(named_ranks) + len(named_links) == 1
+    of_ranks = [slow_ranks.rank_finding(evidence, *it, is_alone=is_alone) for it in named_ranks]
+    of_links = [slow_links.link_finding(evidence, *it) for it in named_links]
+    slow_columns = [suspect.column for suspect, _ in named_ranks]
+    of_packets, packet_check = traffic.small_packets(connection, evidence)
+
+    findings = [
+        *slow_ranks.slow_hosts(evidence, of_ranks),
+        *of_ranks,
+        *of_links,
+        *traffic.retransmissions(connection, evidence),
+        *patterns.stage_imbalance(evidence),
+        *patterns.uneven_load(evidence, slow_columns),
+        *patterns.stalls(evidence),
+        *of_packets,
+    ]
+    rank_check = slow_ranks.rank_check(evidence, has_named=bool(of_ranks))
+    if block:
+        findings.append(patterns.unexplained_block(evidence, block))
+        rank_check = Check(rank_check.name, False, "the pipeline stages are not known")
+    checks = [
+        rank_check,
+        slow_links.link_check(flows),
+        *patterns.pattern_checks(evidence),
+        packet_check,
+    ]
+    slow_ends = {flow.ends for link, _ in named_links for flow in link.flows}
+    tables: dict[str, list[Any]] = {
+        "rank_summary": rows.rank_rows(evidence, set(slow_columns)),
+        "link_summary": list(rows.link_rows(flows, slow_ends)),
+        "op_kind_summary": rows.op_kind_rows(connection, evidence),
+        "night": [rows.night_row(connection, evidence)],
+        "night_figure": list(rows.figure_rows(evidence, flows)),
+        "culprit": [rows.culprit_row(evidence, finding) for finding in (*of_ranks, *of_links)],
+    }
+    return StageResult(findings, checks, tables)

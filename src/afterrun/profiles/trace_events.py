@@ -33,6 +33,7 @@ _SPACE = re.compile(r"\s*")
 _NO_VALUE = re.compile(r'(?<=[\w ]":)\s*(?=[,}])')
 _BACKSLASH = re.compile(r'\\(["\\/bfnrt]|u[0-9a-fA-F]{4})?')
 _NAME = re.compile(r'("name":\s*)"((?:(?!":).)*?)"(?=,\s*"pid")', re.DOTALL)
+_HOLE = bytes(8)  # left by a second writer; from one string into another, it would pass for text
 _LENIENT = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 
 _DAMAGED = "it is not valid JSON; it may be cut short, or written by several processes at once"
@@ -126,6 +127,8 @@ def _one_by_one(data: bytes, decode: Callable[[bytes], list[T]]) -> tuple[list[T
 
 def _mended(data: bytes) -> Any:
     """JSON as profilers write it: with missing values, and with nothing in a name escaped."""
+    if _HOLE in data:
+        return None
     text = data.decode(errors="replace")
     for mend in (str, _with_values, _with_backslashes_escaped, _with_name_escaped):
         try:

@@ -14,6 +14,7 @@ Array = NDArray[Any]
 
 # Rows handled at a time, so that temporary arrays stay in the processor's cache.
 BLOCK_ROWS = 1 << 16
+EXAMPLE_COUNT = 5
 
 
 class Schema(NamedTuple):
@@ -48,8 +49,12 @@ class Table:
     dtype: str
     shape: tuple[int, ...]
 
+    @property
+    def size_bytes(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
     def read(self) -> Array:
-        if not math.prod(self.shape):
+        if not self.size_bytes:
             return np.empty(self.shape, self.dtype)
         return np.frombuffer(mapped(self.path), self.dtype).reshape(self.shape)
 
@@ -88,3 +93,8 @@ def repeated(ids: Array) -> Array:
         return ids[:0]
     ordered = np.sort(ids)
     return np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+
+
+def examples(ids: Array) -> str:
+    """The first few of some ids, for a message that gives their number."""
+    return ", ".join(map(str, ids[:EXAMPLE_COUNT])) + (", ..." if len(ids) > EXAMPLE_COUNT else "")

@@ -53,9 +53,10 @@ def read_integer_text(path: Path, column_count: int) -> Iterator[Array]:
             skip_rows=head.count("\n", 0, first.start()),
             encoding=json.detect_encoding(raw).removesuffix("-sig"),
         )
+        cells = csv.ParseOptions(delimiter=separator)
         values = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.int64()), null_values=[""])
         with pa.OSFile(bytes(path)) as source:
-            for batch in csv.open_csv(source, options, csv.ParseOptions(separator), values):
+            for batch in csv.open_csv(source, options, cells, values):
                 yield _filled_rows(batch.columns, column_count)
 
 
@@ -69,7 +70,9 @@ def _filled_rows(columns: list[Any], column_count: int) -> Array:
         columns = [column.drop_null() for column in columns]
     if columns and len(columns) != column_count:
         raise ValueError(f"its lines have {len(columns)} numbers, not {column_count}")
-    return np.stack([_numbers(c) for c in columns]).T if columns else np.empty((0, column_count), int)
+    return (
+        np.stack([_numbers(c) for c in columns]).T if columns else np.empty((0, column_count), int)
+    )
 
 
 def read_parquet(path: Path) -> Iterator[Array]:

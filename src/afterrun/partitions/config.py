@@ -15,9 +15,12 @@ Noun = Literal["node", "edge"]
 NOUNS: tuple[Noun, ...] = ("node", "edge")
 DEFAULT_TYPES: dict[Noun, str] = {"node": "_N", "edge": "_N:_E:_N"}
 
-Count = Annotated[int, msgspec.Meta(ge=0, le=1 << 48)]
+_MAX_COUNT = 1 << 48
+Count = Annotated[int, msgspec.Meta(ge=0, le=_MAX_COUNT)]
 Name = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]+$")]  # may become part of a path
-_Map = list[tuple[Count, Count] | Count]  # older configs give only the end of each range
+# Older configs give only the end of each range. Not `Count`: msgspec crashes on a union of a
+# constrained number and a tuple.
+_Map = list[tuple[int, int] | int]
 
 
 class InvalidConfigError(Exception):
@@ -120,6 +123,8 @@ def _ranges(entries: _Map) -> list[tuple[int, int]]:
     ranges: list[tuple[int, int]] = []
     for entry in entries:
         ranges.append((ranges[-1][1] if ranges else 0, entry) if isinstance(entry, int) else entry)
+    if min(map(min, ranges)) < 0 or max(map(max, ranges)) > _MAX_COUNT:
+        raise InvalidConfigError(f"one of its maps has an id below 0 or above {_MAX_COUNT:,}")
     return ranges
 
 

@@ -58,7 +58,11 @@ class Dataset:
     moved: dict[Path, Path | None]
 
     def paths(self) -> Iterator[Path]:
-        for by_name in (self.edges, *self.features["node"].values(), *self.features["edge"].values()):
+        for by_name in (
+            self.edges,
+            *self.features["node"].values(),
+            *self.features["edge"].values(),
+        ):
             for chunks in by_name.values():
                 yield from chunks.paths
 

@@ -61,7 +61,9 @@ class _Cursor:
 
     def require(self, holds: bool, what: str) -> None:
         if not holds:
-            raise ValueError(f"it is damaged, or not DGL's: expected {what} by byte {self.offset:,}")
+            raise ValueError(
+                f"it is damaged, or not DGL's: expected {what} by byte {self.offset:,}"
+            )
 
     def magic(self, what: str) -> None:
         self.require(self.count() == _MAGIC[what], f"the mark of {what}")

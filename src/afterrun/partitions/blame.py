@@ -1,0 +1,116 @@
+"""Turning faults into findings that blame the right partition.
+
+A partition trusts its neighbours for its halo: for who a node is, and for where an edge runs. So
+damage in one partition makes checks fail in others. Each partition therefore lists the items of
+its own that it found wrong, and a fault that rests on such an item is dropped as an echo.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from afterrun.core.findings import counted
+from afterrun.partitions.arrays import EXAMPLE_COUNT, Array, examples
+from afterrun.partitions.config import NOUNS, Noun, PartFiles
+from afterrun.partitions.invariants import Invariant
+from afterrun.partitions.layout import Layout
+from afterrun.partitions.log import Fault, Items, Log, Topic
+from afterrun.partitions.numbering import original_ids
+from afterrun.partitions.part import Part
+from afterrun.partitions.verify import Verdict
+
+# These compare two partitions with each other. Only the dataset can tell which one is right.
+_DISPUTES = (Invariant.HALO, Invariant.HALO_COMPLETE)
+
+
+def drop_echoes(whole: Log, verdicts: Sequence[Verdict]) -> None:
+    by_topic: dict[Topic, list[tuple[Log, Fault]]] = defaultdict(list)
+    for verdict in verdicts:
+        for fault in verdict.log.faults:
+            if fault.topic:
+                by_topic[fault.topic].append((verdict.log, fault))
+    for topic, entries in by_topic.items():
+        witnesses = np.unique(np.concatenate([log.faults[f].witnesses for log, f in entries]))
+        is_doubted = np.zeros(len(witnesses), bool)
+        for doubts in _doubts(topic, whole, verdicts):
+            places = np.searchsorted(witnesses, doubts).clip(max=len(witnesses) - 1)
+            is_doubted[places[witnesses[places] == doubts]] = True
+        for log, fault in entries:
+            items = log.faults[fault]
+            is_echo = is_doubted[np.searchsorted(witnesses, items.witnesses)]
+            if is_echo.any():
+                log.hindered(fault.invariant)
+                items.count -= int(is_echo.sum())
+                items.ids = items.ids[~is_echo]
+            if is_echo.all():
+                del log.faults[fault]
+
+
+def _doubts(topic: Topic, whole: Log, verdicts: Sequence[Verdict]) -> Iterator[Array]:
+    yield from whole.doubts.get(topic, ())
+    yield from (verdict.doubts[topic].read() for verdict in verdicts if topic in verdict.doubts)
+
+
+def word_faults(
+    layout: Layout, parts: Sequence[PartFiles], logs: Sequence[Log], are_owners_right: bool
+) -> None:
+    """Move each log's faults to its errors. `are_owners_right` settles disputes about the halo."""
+    originals = {noun: _original_examples(layout, parts, noun, logs) for noun in NOUNS}
+    for log in logs:
+        for fault, items in log.faults.items():
+            side, known = layout.sides[fault.noun], originals[fault.noun]
+            type_name = side.types[fault.type_id] if fault.type_id >= 0 else None
+            what = counted(items.count, fault.noun) + (f" of type {type_name}" if type_name else "")
+            subject = {"type": type_name, "feature": fault.feature, "count": items.count}
+            if fault.noun == "node" or log.has_edge_ids:
+                kind, ids = _example_ids(items, known)
+                what += f" ({kind} ids {examples(ids)})"
+                subject[f"{kind}_ids"] = ids[:EXAMPLE_COUNT].tolist()
+            feature = f"feature {fault.feature}: " if fault.feature else ""
+            message = f"{what}: {feature}{fault.problem}."
+            if fault.topic and fault.invariant in _DISPUTES and not are_owners_right:
+                message += " The fault may as well be that of the partitions that own the edges."
+                subject["partitions"] = [log.partition]
+            log.error(fault.invariant, message, **subject)
+        log.faults.clear()
+
+
+def _first(items: Items) -> list[int]:
+    """One more than is shown, to tell that there are more."""
+    ids: list[int] = items.ids[: EXAMPLE_COUNT + 1].tolist()
+    return ids
+
+
+def _example_ids(items: Items, known: Mapping[int, int]) -> tuple[str, Array]:
+    if all(new_id in known for new_id in _first(items)):
+        return "original", np.array([known[new_id] for new_id in _first(items)])
+    return "new", np.array(_first(items))
+
+
+def _original_examples(
+    layout: Layout, parts: Sequence[PartFiles], noun: Noun, logs: Iterable[Log]
+) -> dict[int, int]:
+    """The original id of each example, from its owner's file, where there is one."""
+    new_ids = sorted(
+        {
+            i
+            for log in logs
+            for f, items in log.faults.items()
+            if f.noun == noun
+            for i in _first(items)
+        }
+    )
+    by_owner = defaultdict(list)
+    owners, types = layout.sides[noun].locate(np.array(new_ids, np.int64))
+    for new_id, owner, type_id in zip(new_ids, owners.tolist(), types.tolist(), strict=True):
+        if owner >= 0:
+            by_owner[owner].append((new_id, type_id))
+    known = {}
+    for owner, wanted in by_owner.items():
+        part = Part(layout, owner, parts[owner])
+        ids = original_ids(part, noun)
+        for new_id, type_id in wanted:
+            if type_id in ids:
+                known[new_id] = int(ids[type_id][new_id - part.starts[noun][type_id]])
+    return known

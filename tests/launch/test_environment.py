@@ -72,11 +72,12 @@ def test_a_file_without_variables_does_not_pass(tmp_path):
     ("content", "cause"),
     [
         ("some words\n", "no line has the form NAME=value"),
+        ("declare -" + "x" * 1_000_000 + "!", "no line has the form NAME=value"),
         ('{"HCCL_BUFFSIZE": "1"}', "JSON without ENV_VARIABLES"),
         ("A=" + "x" * MAX_ENVIRONMENT_BYTES, "larger than the limit"),
         ("".join(f"V{n}=\n" for n in range(MAX_VARIABLES + 1)), "more than the limit"),
     ],
-    ids=["words", "json", "bytes", "variables"],
+    ids=["words", "long word", "json", "bytes", "variables"],
 )
 def test_other_files_are_refused_with_the_cause(tmp_path, content, cause):
     with pytest.raises(UnreadableFileError, match=cause):

@@ -94,7 +94,7 @@ def test_nothing_outside_the_scope_is_read_or_shown_to_exist(job, tmp_path):
 
 
 def test_the_hosts_of_one_launch_are_all_checked_and_a_fault_told_once(job):
-    write_env(job / ".env", {"TOKEN": SECRET})
+    write_env(job / ".env", {"TOKEN": SECRET, "DEVICE_ID": "serial-1", "DEVICE_TYPE": "phone"})
     for host, address in enumerate(["192.0.2.1", "node2"]):
         variables = CM_MODE | {"CM_WORKER_IP": address, "HCCL_RDMA_SL": "8"}
         write_env(job / f"host{host}/env.txt", variables)

@@ -69,6 +69,7 @@ BROKEN = [
     ("addresses", servers_table, {f"{A}.host_ip": "node1"}),
     ("own-addresses", servers_table, {f"{B1}.device_ip": "198.51.100.0"}),
     ("own-addresses", servers_table, {f"{B1}.device_ip": "198.51.100.8,198.51.100.9"}),
+    ("own-addresses", ranks_table, {"rank_list.0.device_ip": "::a,0::A"}),
     ("addresses-given", servers_table, {f"{A0}.device_ip": ""}),
     ("addresses-given", pods_table, {f"{A0}.device_ip": None}),
     ("host-address-only", servers_table, {f"{A0}.device_ip": None, f"{A}.host_ip": "192.0.2.1"}),
@@ -105,6 +106,7 @@ def test_a_fault_breaks_its_rule_only(tmp_path, rule, make, edits):
 
 def test_the_name_must_end_in_json(tmp_path):
     assert broken_rules(tmp_path / "t.txt", servers_table()) == ["file-name"]
+    assert broken_rules(tmp_path / "t.JSON", servers_table()) == []
 
 
 def test_every_rule_has_a_failing_case():

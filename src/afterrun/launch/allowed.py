@@ -1,8 +1,8 @@
 """The kinds of value that a variable can take."""
 
 import difflib
-import ipaddress
 import re
+import socket
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -59,13 +59,14 @@ def _numbers(low: int, high: int | None, step: int, read: Callable[[str], int | 
         return None
 
     kind = "a whole number" if step == 1 else f"a multiple of {step}"
-    return Allowed(f"{kind} from {low}{f' to {high}' if high else ''}", parse)
+    return Allowed(f"{kind} from {low}{f' to {high}' if high else ' up'}", parse)
 
 
-def address_of(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+def address_of(text: str) -> bytes | None:
+    """An IP address in binary. The `ipaddress` module would take most of a large table's time."""
     try:
-        return ipaddress.ip_address(text)
-    except ValueError:
+        return socket.inet_pton(socket.AF_INET6 if ":" in text else socket.AF_INET, text)
+    except (OSError, ValueError):
         return None
 
 

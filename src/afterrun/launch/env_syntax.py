@@ -24,10 +24,10 @@ _STATEMENT = re.compile(
 )
 _KNOWN_NAME = re.compile(rf"(?<![\w${{])({'|'.join(VARIABLES)})\b")
 _KNOWN_ASSIGNMENT = re.compile(rf"^[ \t]*+(?:export[ \t]++)?({'|'.join(VARIABLES)})=", re.M)
-_WITHOUT_VALUE = re.compile(r"\s*+(#.*|(export|declare\s+-\w+)[\w\s]*+)")
+_WITHOUT_VALUE = re.compile(r"\s*+(#.*|(export|declare\s++-\w++)[\w\s]*+)")
 _COMMENT = re.compile(r"\s#.*")
 _EXPANSION = re.compile(r"(?<!\\)(\$[\w{(]|`)")
-_MAX_SPLIT_CHARS = 1 << 16  # shlex takes quadratic time
+_MAX_SPLIT_CHARS = 1 << 14  # shlex takes quadratic time
 
 
 class Statement(NamedTuple):

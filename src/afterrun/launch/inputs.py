@@ -19,6 +19,7 @@ from afterrun.launch.environment import (
     read_environment,
 )
 from afterrun.launch.rank_table import USUAL_NAME, find_rank_tables, without_copies
+from afterrun.launch.settings import Settings
 
 _ENV_NAME = re.compile(r".*\.env|env\.txt", re.I)
 
@@ -77,9 +78,7 @@ def find_launch(
 
 def named_launch(env_file: Path | None, rank_table: Path | None) -> LaunchInputs:
     """The files that the user named. Without `env_file`, the current environment is checked."""
-    env_file, rank_table = (
-        path and Scope().file(path.absolute()) for path in (env_file, rank_table)
-    )
+    env_file, rank_table = _named(env_file), _named(rank_table)
     findings: list[Finding] = []
     environments = _read_all([env_file], Scope(), findings) if env_file else [current_environment()]
     if rank_table:
@@ -91,6 +90,14 @@ def named_launch(env_file: Path | None, rank_table: Path | None) -> LaunchInputs
     files = tuple(dict.fromkeys([*([env_file] if env_file else []), *pointers]))
     chosen = next(filter(os.path.isfile, pointers), None)
     return LaunchInputs(files, chosen, tuple(environments), findings=tuple(findings))
+
+
+def _named(path: Path | None) -> Path | None:
+    """A path that names no file is a wrong call, and no finding about the job."""
+    if path and not os.path.isfile(path):
+        cause = "it is not a regular file" if os.path.exists(path) else "no such file"
+        raise UnreadableFileError(path, cause, "Check the path.")
+    return path and path.absolute()
 
 
 def _read_all(paths: list[Path], scope: Scope, findings: list[Finding]) -> list[Environment]:
@@ -105,7 +112,11 @@ def _read_all(paths: list[Path], scope: Scope, findings: list[Finding]) -> list[
 
 def _of_one_launch(found: list[Environment], findings: list[Finding]) -> list[Environment]:
     """Files that say nothing of the launch do not compete, nor do those of one launch's hosts."""
-    telling = [e for e in found if e.values or e.computed or e.unclear or e.misspelt] or found[:1]
+    telling = (
+        [each for each in found if Settings(each, None).stacks or each.unclear]
+        or [each for each in found if each.values or each.computed or each.misspelt]
+        or found[:1]
+    )
     if names := differing(telling):
         paths = [environment.source for environment in telling]
         message = (

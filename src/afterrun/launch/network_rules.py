@@ -1,6 +1,7 @@
 """The rules for a rank table's addresses, ports and super pods."""
 
 from collections.abc import Iterator
+from ipaddress import ip_address
 
 from afterrun.core.findings import spans
 from afterrun.launch.allowed import PORT, address_of
@@ -55,7 +56,10 @@ def addresses(table: RankTable) -> Iterator[str]:
 
 @RULES.add(INVALID, "No two devices may share an address, and all must have equally many.", REFUSED)
 def own_addresses(table: RankTable) -> Iterator[str]:
-    yield from repeated("device_ip", map(address_of, _device_addresses(table)))
+    # An IPv6 address has many spellings.
+    spellings: dict[bytes, str] = {}
+    parsed = ((address_of(text), text) for text in _device_addresses(table))
+    yield from repeated("device_ip", (spellings.setdefault(a, text) for a, text in parsed if a))
     if len(sizes := {len(_listed(slot.written.device_ip)) for slot in table.slots} - {0}) > 1:
         yield f"its devices have {spans(sizes)} addresses"
 
@@ -96,7 +100,11 @@ def address_family(table: RankTable) -> Iterator[str]:
 )
 def loopback(table: RankTable) -> Iterator[str]:
     for name in [*table.hosts, *(server.host_ip or "" for server in table.servers)]:
-        if len(table.hosts) > 1 and (address := address_of(name)) and address.is_loopback:
+        if (
+            len(table.hosts) > 1
+            and (address := address_of(name))
+            and ip_address(address).is_loopback
+        ):
             yield f"a server is {name}"
 
 

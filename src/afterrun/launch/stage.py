@@ -95,7 +95,7 @@ def _variables_check(launches: Sequence[Settings]) -> Check:
     stacks = " and ".join(sorted({stack for settings in telling for stack in settings.stacks}))
     note = f"{stacks}, in {some([settings.environment.source for settings in telling], 2)}"
     is_partial = all(settings.environment.kind == "recorded" for settings in telling)
-    return Check(name, True, f"only the few recorded variables of {note}" if is_partial else note)
+    return Check(f"the few recorded {name}" if is_partial else name, True, note)
 
 
 def _table_check(path: Path | None, table: RankTable | None) -> Check:

@@ -21,7 +21,7 @@ _GROUP_FORMS = ("lab", "cloud")  # only the first Ascend 910 takes these
 
 @RULES.add(INVALID, "The file's name must end in .json.", REFUSED)
 def file_name(table: RankTable) -> Iterator[str]:
-    if table.path.suffix != ".json":
+    if table.path.suffix.lower() != ".json":
         yield f"it is called {table.path.name}"
 
 

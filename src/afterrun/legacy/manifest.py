@@ -1,7 +1,7 @@
 """The record of a conversion. It also proves that a folder holds nothing but our own output."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -16,6 +16,7 @@ from afterrun.core.text import read_json
 from afterrun.legacy.planning import Plan
 
 MANIFEST = "conversion_manifest.json"
+_BETWEEN_ENTRIES = b",\n    "
 
 new_checksum = xxhash.xxh128
 
@@ -43,10 +44,14 @@ class Manifest(msgspec.Struct):
     files: list[Entry]
 
 
-def write_manifest(
-    folder: Path, plan: Plan, entries: Sequence[bytes], findings: Sequence[Finding]
-) -> None:
+def encode_entries(entries: Sequence[Entry]) -> bytes:
     """One line for each file, so that `grep` finds it."""
+    return _BETWEEN_ENTRIES.join(map(msgspec.json.encode, entries))
+
+
+def write_manifest(
+    folder: Path, plan: Plan, encoded: Iterable[bytes], findings: Sequence[Finding]
+) -> None:
     head = Manifest(
         afterrun_version=__version__,
         source=_as_text(plan.root),
@@ -57,7 +62,7 @@ def write_manifest(
         files=[],
     )
     opening, _, closing = msgspec.json.format(msgspec.json.encode(head)).rpartition(b"[]")
-    lines = b",\n    ".join(entries)
+    lines = _BETWEEN_ENTRIES.join(filter(None, encoded))
     (folder / MANIFEST).write_bytes(b"%b[\n    %b\n  ]%b\n" % (opening, lines, closing))
 
 

@@ -48,25 +48,25 @@ def convert(plan: Plan, destination: Path, pool: Pool, *, any_source: bool = Fal
 
 def _build(plan: Plan, draft: Path, pool: Pool) -> StageResult:
     draft.mkdir()
-    units = [Unit(str(plan.root), str(draft), plan.rank_count, part) for part in _parts(plan)]
-    findings, entries, rank_count = list(plan.findings), [], 0
-    for unit, written in zip(units, pool.stream(write_unit, units, "Converting"), strict=True):
-        if isinstance(written, Lost):
-            ranks = sorted({copy.rank for copy in unit.copies})
-            for name in (*(copy.target for copy in unit.copies), *map(RANK_INFO.format, ranks)):
+    parts = list(_parts(plan))
+    units = [Unit(str(plan.root), str(draft), plan.rank_count, [c[:] for c in p]) for p in parts]
+    findings, done = list(plan.findings), []
+    for part, outcome in zip(parts, pool.stream(write_unit, units, "Converting"), strict=True):
+        if isinstance(outcome, Lost):
+            ranks = sorted({copy.rank for copy in part})
+            for name in (*(copy.target for copy in part), *map(RANK_INFO.format, ranks)):
                 (draft / name).unlink(missing_ok=True)
-            findings.append(written.finding(f"Converting ranks {spans(ranks)}", ranks=ranks))
+            findings.append(outcome.finding(f"Converting ranks {spans(ranks)}", ranks=ranks))
         else:
-            findings += written.findings
-            entries += written.entries
-            rank_count += written.rank_count
-    if not entries:
-        raise AfterrunError(f"No file could be converted. {worst_first(findings)[0].message}")
-    write_manifest(draft, plan, entries, findings)
-    note = (
-        f"{counted(len(entries), 'file')} for {rank_count:,} of {counted(plan.rank_count, 'rank')}"
-    )
-    return StageResult(worst_first(findings), [Check("legacy conversion", True, note)])
+            findings += outcome.findings
+            done.append(outcome)
+    findings = worst_first(findings)
+    if not (rank_count := sum(written.rank_count for written in done)):
+        raise AfterrunError(f"No file could be converted. {findings[0].message}")
+    write_manifest(draft, plan, (written.lines for written in done), findings)
+    files = counted(sum(written.file_count for written in done), "file")
+    note = f"{files} for {rank_count:,} of {counted(plan.rank_count, 'rank')}"
+    return StageResult(findings, [Check("legacy conversion", True, note)])
 
 
 def _parts(plan: Plan) -> Iterator[list[Copy]]:

@@ -99,6 +99,16 @@ def test_a_damaged_trace_costs_only_its_rank(tmp_path, name, kept):
     assert pick(job.ops, "rank") == [(0,), (2,)]
 
 
+@pytest.mark.parametrize("content", [b"", b'{"schemaVersion": 1, "dist', [step(1, 5, 5)]])
+def test_a_damaged_trace_of_unknown_rank_is_an_error_too(tmp_path, content):
+    paths = [write(tmp_path / handler_name(rank, 0), cycle(rank, 0)) for rank in range(3)]
+    write(paths[1], content)
+    assert {code: finding.subject for code, finding in load(tmp_path).found.items()} == {
+        "unreadable-file": {"path": str(paths[1])},
+        "missing-ranks": {"ranks": [1], "least_count": 1},
+    }
+
+
 def test_an_earlier_cycle_does_not_stand_in_for_a_damaged_one(tmp_path):
     for number in range(2):
         paths = [write(tmp_path / own_name(r, number), cycle(r, number)) for r in range(3)]

@@ -68,7 +68,7 @@ def load(folder, **selection):
     ops, steps = [], []
     with tempfile.TemporaryDirectory() as scratch:
         plan = stage.plan(inputs, take_roster(inputs), Path(scratch), 1)
-        result = stage.combine(plan, [read_batch(unit) for unit in plan.units])
+        result = stage.combine(plan, [[read_batch(unit)] for unit in plan.units])
         for unit in plan.units:
             with closing(sqlite3.connect(unit.shard)) as shard:
                 for rows, query in ((ops, _OPS), (steps, "SELECT * FROM step_time")):

@@ -1,5 +1,6 @@
 """The parts of a torch.profiler trace that are read, and what its names say."""
 
+import json
 import re
 from functools import lru_cache
 from math import prod
@@ -107,9 +108,12 @@ class Header(Struct):
 
 
 def header_of(keys: dict[str, Any]) -> Header:
+    if not keys:
+        raise ValueError("it has no header to tell its rank; record it with torch.profiler.profile")
     try:
-        return msgspec.convert(keys, Header)
-    except msgspec.ValidationError as error:
+        # By way of text, which also refuses strings that are not Unicode.
+        return msgspec.json.decode(json.dumps(keys), type=Header)
+    except msgspec.DecodeError as error:
         raise ValueError(f"its header is not as torch.profiler writes it: {error}") from error
 
 

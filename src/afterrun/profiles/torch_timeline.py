@@ -94,8 +94,6 @@ def read_timeline(path: Path) -> Timeline:
         _keep_kernels(timeline, [e for e in events if e.cat in _KERNELS])
         _keep_launches(timeline, [e for e in events if e.cat in _LAUNCHES])
         _keep_host_spans(timeline, [e for e in events if e.name.startswith(_HOST_SPANS)])
-    if not keys:
-        raise ValueError("it has no header to tell its rank; record it with torch.profiler.profile")
     timeline.header = header_of(keys)
     return timeline
 
@@ -135,7 +133,7 @@ def _timed(timeline: Timeline, events: list[Event]) -> list[Event]:
 
 
 def _correlations(events: list[Event]) -> list[int]:
-    encoded = b"[%b]" % b",".join([event.args for event in events])  # type: ignore[misc]
+    encoded = b"[%b]" % b",".join([event.args for event in events])
     return [arguments.correlation for arguments in _decode_correlated(encoded)]
 
 

@@ -41,16 +41,29 @@ def _find(tree: Tree) -> Iterator[Source]:
     return (Source("torch", path, (path,)) for path in sorted(paths))
 
 
+@dataclass
+class _Seen:
+    """What has been learnt of a trace, up to any damage."""
+
+    keys: dict[str, Any] = field(default_factory=dict)
+    first: Event | None = None  # of those with a time
+    steps: frozenset[int] = frozenset()
+
+
 def _describe(source: Source) -> Capture:
-    """Damage is passed over here. If the trace is chosen, reading it reports that."""
-    path = source.path
-    seen = _skim(path)
-    header = Header()
-    with suppress(ValueError):
-        header = header_of(seen.keys)
+    """A damaged trace keeps its place among the others, so that no older one stands in for it."""
+    path, seen, header, damage = source.path, _Seen(), Header(), None
+    try:
+        with reading(path):
+            _skim(path, seen)
+            header = header_of(seen.keys)
+    except UnreadableFileError as error:
+        damage = error.finding()
+        with suppress(ValueError):
+            header = header_of(seen.keys)
     rank = header.distributed.rank
-    if rank is None and (not seen.is_whole or "distributedInfo" in seen.keys):
-        rank = int(found[1]) if (found := _RANK_IN_NAME.search(path.name)) else None
+    if rank is None and damage and (found := _RANK_IN_NAME.search(path.name)):
+        rank = int(found[1])
     named, first = _NAMED_AS_TRACE.fullmatch(path.name), seen.first
     return Capture(
         source,
@@ -58,36 +71,23 @@ def _describe(source: Source) -> Capture:
         "text",
         named_at_s=_plausible(float(f"{named[2]}.{named[3]}")) if named and named[2] else None,
         ended_at_s=_time_s(header, first) if first else None,
-        steps=frozenset(seen.steps if seen.is_whole else ()),
+        steps=seen.steps,
         world_size=header.distributed.world_size or None,
         host=header.host_name or (_host_in(named[1], first) if named and first else None),
+        damage=damage if rank is None else None,
     )
 
 
-@dataclass
-class _Seen:
-    keys: dict[str, Any] = field(default_factory=dict)
-    first: Event | None = None  # of those with a time
-    steps: set[int] = field(default_factory=set)
-    is_whole: bool = False
-
-
-def _skim(path: Path) -> _Seen:
+def _skim(path: Path, seen: _Seen) -> None:
     """A large trace is left once it has told its rank, though its steps lie all over the file."""
-    seen = _Seen()
-    with (
-        suppress(UnreadableFileError),
-        reading(path),
-        closing(stream_events(path, Event, seen.keys)) as batches,
-    ):
-        is_large = path.stat().st_size > _SMALL_BYTES
+    is_large, steps = path.stat().st_size > _SMALL_BYTES, set[int]()
+    with closing(stream_events(path, Event, seen.keys)) as batches:
         for events in batches:
             seen.first = seen.first or next((event for event in events if event.ts), None)
             if is_large and seen.first and "distributedInfo" in seen.keys:
-                return seen
-            seen.steps.update(step for step in map(step_of, events) if step is not None)
-        seen.is_whole = True
-    return seen
+                return
+            steps.update(step for step in map(step_of, events) if step is not None)
+    seen.steps = frozenset(steps)
 
 
 def _time_s(header: Header, event: Event) -> float | None:

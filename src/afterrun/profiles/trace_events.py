@@ -23,6 +23,7 @@ MAX_EVENT_BYTES = 16 * MIB  # also holds for the keys before the events, and for
 
 _BLOCK_BYTES = 256 * 1024  # with its decoded events, a block stays in the processor's cache
 _FIRST_BLOCK_BYTES = 2048  # for callers that want the header alone, even of a damaged file
+_FEW_EVENTS_BYTES = 4096
 _OPENING = re.compile(rb'\A\s*\[|"traceEvents"\s*:\s*\[')
 _NEXT_EVENT = r',\s*\{\s*"(?:ph|name|cat|pid|tid|ts|dur|args|id)"'
 _CUT = re.compile(rf"\}}\s*(?={_NEXT_EVENT})".encode())
@@ -75,7 +76,7 @@ def _stream(
 
     pending = pending[opening.end() :].lstrip()
     while not pending.startswith(b"]"):
-        events, rest = _at_once(pending, decode) or _one_by_one(pending, decode)
+        events, rest = _leading_events(pending, decode)
         if events:
             yield events
         if not (block := _more(read, rest)) and len(rest) == len(pending):
@@ -97,9 +98,24 @@ def _more(read: Callable[[int], bytes], pending: bytes, least: int = _BLOCK_BYTE
     return read(max(least, len(pending)))
 
 
+def _leading_events(data: bytes, decode: Callable[[bytes], list[T]]) -> tuple[list[T], bytes]:
+    """Some events, and the bytes after them. Halving keeps sound events out of the slow way."""
+    if found := _at_once(data, decode):
+        return found
+    if len(data) > _FEW_EVENTS_BYTES:
+        half = len(data) // 2
+        first, rest = _leading_events(data[:half], decode)
+        if first:
+            second, rest = _leading_events((rest + data[half:]).lstrip(), decode)
+            return first + second, rest
+    return _one_by_one(data, decode)
+
+
 def _at_once(data: bytes, decode: Callable[[bytes], list[T]]) -> tuple[list[T], bytes] | None:
     """The events up to a cut near the end, and the bytes after it."""
-    if cut := _CUT.search(data, max(0, len(data) - 4096)) or _CUT.search(data, len(data) // 2):
+    if cut := _CUT.search(data, max(0, len(data) - _FEW_EVENTS_BYTES)) or _CUT.search(
+        data, len(data) // 2
+    ):
         try:
             events = decode(b"".join((b"[", memoryview(data)[: cut.end()], b"]")))
         except (msgspec.DecodeError, UnicodeError):

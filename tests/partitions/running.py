@@ -50,4 +50,4 @@ def blamed(result):
 
 
 def unmade(result):
-    return {check.name.removeprefix("partitions: ") for check in result.checks if not check.is_made}
+    return {check.name for check in result.checks if not check.is_made}

@@ -82,9 +82,14 @@ def blocks(start: int, end: int, rows: int = BLOCK_ROWS) -> list[slice]:
 
 def all_below(ids: Array, limit: int) -> bool:
     """Whether all of these integers are in `range(limit)`."""
-    if ids.dtype == np.int64:
-        ids = ids.view(np.uint64)  # a negative id becomes a huge one, which saves a pass
-    return not ids.size or (int(ids.max()) < limit and (ids.dtype.kind == "u" or ids.min() >= 0))
+    if ids.dtype.kind == "i":  # seen as unsigned, a negative id is a huge one: that saves a pass
+        ids, limit = ids.view(f"u{ids.itemsize}"), min(limit, 1 << (8 * ids.itemsize - 1))
+    return not ids.size or int(ids.max()) < limit
+
+
+def picked(table: Array, ids: Array) -> Array:
+    """`table[ids]` for ids that are known to be in range. This mode has NumPy's quickest loop."""
+    return table.take(ids, axis=0, mode="wrap")
 
 
 def repeated(ids: Array) -> Array:

@@ -15,25 +15,31 @@ from afterrun.partitions.arrays import EXAMPLE_COUNT, Array, examples
 from afterrun.partitions.config import NOUNS, Noun, PartFiles
 from afterrun.partitions.invariants import Invariant
 from afterrun.partitions.layout import Layout
+from afterrun.partitions.ledger import Ledger
 from afterrun.partitions.log import Fault, Items, Log, Topic
 from afterrun.partitions.numbering import original_ids
 from afterrun.partitions.part import Part
+from afterrun.partitions.traits import FAN
 from afterrun.partitions.verify import Verdict
 
 # These compare two partitions with each other. Only the dataset can tell which one is right.
-_DISPUTES = (Invariant.HALO, Invariant.HALO_COMPLETE)
+_DISPUTES = ((Invariant.HALO, "edge"), (Invariant.HALO_COMPLETE, "degree"))
 
 
-def drop_echoes(whole: Log, verdicts: Sequence[Verdict]) -> None:
+def drop_echoes(whole: Log, verdicts: Sequence[Verdict], ledger: Ledger | None) -> None:
+    logs = [verdict.log for verdict in verdicts]
+    if any(log.has_failed(Invariant.ASSIGNMENT) for log in (whole, *logs)):
+        for log in logs:  # the dataset's fans were drawn by that assignment
+            log.faults = {f: items for f, items in log.faults.items() if f.problem != FAN.problem}
     by_topic: dict[Topic, list[tuple[Log, Fault]]] = defaultdict(list)
-    for verdict in verdicts:
-        for fault in verdict.log.faults:
+    for log in logs:
+        for fault in log.faults:
             if fault.topic:
-                by_topic[fault.topic].append((verdict.log, fault))
+                by_topic[fault.topic].append((log, fault))
     for topic, entries in by_topic.items():
         witnesses = np.unique(np.concatenate([log.faults[f].witnesses for log, f in entries]))
         is_doubted = np.zeros(len(witnesses), bool)
-        for doubts in _doubts(topic, whole, verdicts):
+        for doubts in _doubts(topic, whole, verdicts, ledger):
             places = np.searchsorted(witnesses, doubts).clip(max=len(witnesses) - 1)
             is_doubted[places[witnesses[places] == doubts]] = True
         for log, fault in entries:
@@ -47,9 +53,15 @@ def drop_echoes(whole: Log, verdicts: Sequence[Verdict]) -> None:
                 del log.faults[fault]
 
 
-def _doubts(topic: Topic, whole: Log, verdicts: Sequence[Verdict]) -> Iterator[Array]:
+def _doubts(
+    topic: Topic, whole: Log, verdicts: Sequence[Verdict], ledger: Ledger | None
+) -> Iterator[Array]:
     yield from whole.doubts.get(topic, ())
     yield from (verdict.doubts[topic].read() for verdict in verdicts if topic in verdict.doubts)
+    if topic == "degree" and ledger:
+        ends = ledger.ends.read()
+        for ids in _doubts("edge", whole, verdicts, ledger):
+            yield ends[ids[(ids >= 0) & (ids < len(ends))]].ravel()
 
 
 def word_faults(
@@ -69,7 +81,7 @@ def word_faults(
                 subject[f"{kind}_ids"] = ids[:EXAMPLE_COUNT].tolist()
             feature = f"feature {fault.feature}: " if fault.feature else ""
             message = f"{what}: {feature}{fault.problem}."
-            if fault.topic and fault.invariant in _DISPUTES and not are_owners_right:
+            if (fault.invariant, fault.topic) in _DISPUTES and not are_owners_right:
                 message += " The fault may as well be that of the partitions that own the edges."
                 subject["partitions"] = [log.partition]
             log.error(fault.invariant, message, **subject)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from afterrun.partitions.arrays import Array, Table, all_below, blocks
+from afterrun.partitions.arrays import Array, Table, all_below, blocks, picked
 from afterrun.partitions.config import Noun
 from afterrun.partitions.features import FeatureKeys
 from afterrun.partitions.invariants import Invariant
@@ -29,7 +29,7 @@ def compare_features(
                 continue
             is_wrong = np.empty(len(own), bool)
             for block in blocks(0, len(own)):
-                is_wrong[block] = rows.take(ids[type_id][block]) != own[block]
+                is_wrong[block] = picked(rows, ids[type_id][block]) != own[block]
             wrong = part.new_ids(noun, type_id, is_wrong)
             part.report(Invariant.VALUES, noun, wrong, "differs from the dataset", feature=name)
             if noun == "node":  # it may be the original id that is wrong
@@ -56,13 +56,13 @@ def compare_ends(
         if (ends := _rows(part, "edge", type_id, ids, sources.ends.get(type_id))) is None:
             part.log.hindered(Invariant.ENDS)
         elif not part.log.has_edge_ids:
-            _compare_unordered(part, graph, labels, type_id, ends.take(ids[type_id], axis=0))
+            _compare_unordered(part, graph, labels, type_id, ends[ids[type_id]])
         else:
             first_row, first_id = graph.type_rows[type_id], part.starts["edge"][type_id]
             for rows in graph.row_blocks(type_id):
                 in_order = slice(rows.start - first_row, rows.stop - first_row)
                 own = in_order if graph.is_whole else graph.edge_ids[rows] - first_id
-                _compare_block(part, graph, labels, rows, ends.take(ids[type_id][own], axis=0))
+                _compare_block(part, graph, labels, rows, picked(ends, ids[type_id][own]))
 
 
 def _compare_block(part: Part, graph: Graph, labels: Array, block: slice, expected: Array) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from afterrun.partitions import traits
-from afterrun.partitions.arrays import Array, Table, saved
+from afterrun.partitions.arrays import Array, Table, repeated, saved
 from afterrun.partitions.config import Noun, PartFiles
 from afterrun.partitions.features import Inventory, check_features
 from afterrun.partitions.layout import Layout
@@ -36,16 +36,10 @@ def uncatalogued_types(layout: Layout) -> list[tuple[Noun, int]]:
 
 def make_catalog(layout: Layout, sources: Sources, types: Sequence[tuple[Noun, int]]) -> Catalog:
     """A trait is left out if something that it needs could not be read."""
-    touching = defaultdict(list)
-    for edge_type, end_types in layout.end_types.items():
-        for column, node_type in enumerate(end_types):
-            touching[node_type].append((sources.ends.get(edge_type), column))
+    original = _Original(layout, sources)
     catalog: Catalog = {}
     for noun, type_id in types:
-        if noun == "node":
-            keyed = _node_traits(layout, sources, type_id, touching[type_id])
-        else:
-            keyed = _edge_traits(layout, sources, type_id)
+        keyed = original.node_traits(type_id) if noun == "node" else original.edge_traits(type_id)
         for number, (trait, keys) in enumerate(keyed):
             table = saved(layout.scratch / f"{noun}-{type_id}-trait-{number}", np.sort(keys))
             catalog[noun, type_id, trait] = Entry(table, traits.key_sum(keys))
@@ -63,48 +57,70 @@ def label_by_features(layout: Layout, parts: Sequence[PartFiles], sources: Sourc
                 labels[part.starts["node"][type_id] :][:size] = feature_labels(size, keys)
 
 
-def _features(sources: Sources, noun: Noun, type_id: int) -> dict[str, Array] | None:
-    """All of a type's features, or `None`."""
-    digests = sources.features.get((noun, type_id))
-    if digests is None or not all(digests.values()):
-        return None
-    return {name: digest.table.read() for name, digest in digests.items() if digest}
+class _Nodes(NamedTuple):
+    labels: Array
+    has_twins: bool
 
 
-def _node_traits(
-    layout: Layout, sources: Sources, type_id: int, edge_lists: list[tuple[Table | None, int]]
-) -> Keyed:
-    features = _features(sources, "node", type_id) if layout.has_dataset else {}
-    count = sources.node_counts[type_id]
-    if features is None or count > layout.sides["node"].id_limits[type_id]:
-        return
-    labels = feature_labels(count, features)
-    yield from traits.feature_traits(features, labels)
-    if owners := sources.owners.get(type_id):
-        yield from traits.owner_traits(labels, owners.read())
-    degrees = np.zeros((2, count), int)
-    for table, column in edge_lists:
-        if not table:
+class _Original:
+    """The graph before it was partitioned."""
+
+    def __init__(self, layout: Layout, sources: Sources) -> None:
+        self._layout, self._sources = layout, sources
+        self._known_nodes: dict[int, _Nodes | None] = {}  # many edge types may share a node type
+        self._edge_lists = defaultdict(list)
+        for edge_type, end_types in layout.end_types.items():
+            for column, node_type in enumerate(end_types):
+                self._edge_lists[node_type].append((edge_type, column))
+
+    def node_traits(self, type_id: int) -> Keyed:
+        if not (nodes := self._nodes(type_id)):
             return
-        np.add.at(degrees[column], table.read()[:, column], 1)
-    if layout.has_dataset and len(layout.end_types) == len(layout.sides["edge"].types):
-        yield from traits.degree_traits(labels, *degrees)
+        yield from traits.feature_traits(self._features("node", type_id) or {}, nodes.labels)
+        if owners := self._sources.owners.get(type_id):
+            yield from traits.owner_traits(nodes.labels, owners.read())
+        if len(self._sources.ends) == len(self._layout.sides["edge"].types):
+            degrees = np.zeros((2, len(nodes.labels)), int)
+            for edge_type, column in self._edge_lists[type_id]:
+                np.add.at(degrees[column], self._sources.ends[edge_type].read()[:, column], 1)
+            yield from traits.degree_traits(nodes.labels, *degrees)
 
-
-def _edge_traits(layout: Layout, sources: Sources, type_id: int) -> Keyed:
-    features, table = _features(sources, "edge", type_id), sources.ends.get(type_id)
-    if features is None or not table:
-        return
-    labels = feature_labels(table.shape[0], features)
-    if not layout.sides["edge"].has_original_ids:
-        yield from traits.feature_traits(features, labels)
-    ends = list(table.read().T)
-    if not layout.sides["node"].has_original_ids:
-        if type_id not in layout.end_types:
+    def edge_traits(self, type_id: int) -> Keyed:
+        layout = self._layout
+        features, table = self._features("edge", type_id), self._sources.ends.get(type_id)
+        if features is None or not table:
             return
-        for column, node_type in enumerate(layout.end_types[type_id]):
-            if (node_features := _features(sources, "node", node_type)) is None:
+        labels = feature_labels(table.shape[0], features)
+        if not layout.sides["edge"].has_original_ids:
+            yield from traits.feature_traits(features, labels)
+        starts, ends = table.read().T
+        if layout.sides["node"].has_original_ids:
+            yield from traits.end_traits(labels, starts, ends, None)
+        elif end_types := layout.end_types.get(type_id):
+            first, second = map(self._nodes, end_types)
+            if not first or not second:
                 return
-            at_ends = {name: keys.take(ends[column]) for name, keys in node_features.items()}
-            ends[column] = feature_labels(len(labels), at_ends)
-    yield from traits.end_traits(labels, *ends)
+            owners, fans = self._sources.owners.get(end_types[1]), None
+            if owners and first.has_twins:
+                fans = starts.astype(np.int64) * layout.part_count + owners.read().take(ends)
+            yield from traits.end_traits(labels, first.labels[starts], second.labels[ends], fans)
+
+    def _nodes(self, type_id: int) -> _Nodes | None:
+        if type_id not in self._known_nodes:
+            self._known_nodes[type_id] = self._read_nodes(type_id)
+        return self._known_nodes[type_id]
+
+    def _read_nodes(self, type_id: int) -> _Nodes | None:
+        features = self._features("node", type_id) if self._layout.has_dataset else {}
+        count = self._sources.node_counts[type_id]
+        if features is None or count > self._layout.sides["node"].id_limits[type_id]:
+            return None
+        labels = feature_labels(count, features)
+        return _Nodes(labels, has_twins=len(repeated(labels)) > 0)
+
+    def _features(self, noun: Noun, type_id: int) -> dict[str, Array] | None:
+        """All of a type's features, or `None`."""
+        digests = self._sources.features.get((noun, type_id))
+        if digests is None or not all(digests.values()):
+            return None
+        return {name: digest.table.read() for name, digest in digests.items() if digest}

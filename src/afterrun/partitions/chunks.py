@@ -33,7 +33,7 @@ def read_numpy(path: Path, share: int, share_count: int) -> Iterator[Array]:
         yield array[block].astype(array.dtype.newbyteorder("<"), copy=False)
 
 
-def read_integer_text(path: Path, column_count: int) -> Iterator[Array]:
+def read_integer_text(path: Path, column_count: int, dtype: str) -> Iterator[Array]:
     """Lines of integers. The first such line sets the separator; lines above it are a heading."""
     import pyarrow as pa
     from pyarrow import csv
@@ -54,7 +54,8 @@ def read_integer_text(path: Path, column_count: int) -> Iterator[Array]:
             encoding=json.detect_encoding(raw).removesuffix("-sig"),
         )
         cells = csv.ParseOptions(delimiter=separator)
-        values = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.int64()), null_values=[""])
+        types = dict.fromkeys(names, pa.from_numpy_dtype(np.dtype(dtype)))
+        values = csv.ConvertOptions(column_types=types, null_values=[""])
         with pa.OSFile(bytes(path)) as source:
             for batch in csv.open_csv(source, options, cells, values):
                 yield _filled_rows(batch.columns, column_count)

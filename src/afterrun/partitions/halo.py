@@ -14,7 +14,10 @@ def check_halo(part: Part, graph: Graph, ledger: Ledger | None) -> None:
     is_loose = graph.is_halo.copy()
     is_loose[graph.sources] = False
     is_loose[graph.destinations[graph.halo_rows]] = False
-    part.report(Invariant.HALO, "node", graph.node_ids[is_loose], "in the halo, but on no edge")
+    loose = graph.node_ids[is_loose]
+    part.report(
+        Invariant.HALO, "node", loose, "in the halo, but on no edge", rests_on=("degree", loose)
+    )
     if not graph.is_whole:
         part.log.hindered(Invariant.HALO)
         return
@@ -33,7 +36,7 @@ def _check_halo_edges(part: Part, graph: Graph, ledger: Ledger) -> None:
             part.log.gaps.setdefault(Invariant.HALO, NO_EDGE_IDS)
             return
         ids = graph.edge_ids[rows]
-        sources, destinations = owners_ends.take(ids, axis=0).T
+        sources, destinations = owners_ends[ids].T
         is_wrong = graph.node_ids.take(graph.sources[rows]) != sources
         is_wrong |= graph.node_ids.take(graph.destinations[rows]) != destinations
         if (is_unknown := sources < 0).any():

@@ -5,9 +5,10 @@ the dataset would be read once per partition; with keys, it is read once.
 """
 
 import math
+import struct
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_digest
 
 from afterrun.partitions.arrays import Array, blocks
 
@@ -25,8 +26,9 @@ def row_keys(rows: Array) -> Array:
     for block in blocks(0, len(rows) if width else 0, 1 + _BLOCK_BYTES // (width + 1)):
         flat = np.ascontiguousarray(rows[block]).reshape(-1)
         if width > _WIDE_BYTES:
-            hashes = map(xxh3_64_intdigest, flat.view(f"V{width}").tolist())
-            keys[block] = np.fromiter(hashes, np.uint64, block.stop - block.start)
+            # The quickest way to one bytes object for each row.
+            pieces = struct.unpack(f"{width}s" * (block.stop - block.start), flat.view("u1").data)
+            keys[block] = np.frombuffer(b"".join(map(xxh3_64_digest, pieces)), np.uint64)
         else:
             word = math.gcd(width, 8)
             words = flat.view(f"u{word}").reshape(-1, width // word)

@@ -74,11 +74,13 @@ class Matcher:
         is_suspect |= (ends[0] < 0) | (ends[1] < 0)
         if is_suspect.any():
             part.log.hindered(Invariant.ENDS)
-        keyed = traits.end_traits(labels, *ends)
+        fans = graph.sources[block] if ("edge", type_id, traits.FAN) in self.catalog else None
+        keyed = traits.end_traits(labels, *ends, fans)
         for trait, is_stranger, is_alike in self._match("edge", type_id, keyed, is_suspect):
             rows, twins = (np.flatnonzero(mask) + block.start for mask in (is_stranger, is_alike))
             graph.report_edges(part, Invariant.ENDS, rows, trait.problem, trait == traits.SOURCE)
-            graph.doubt_edges(part.log, twins)
+            # Where some fans are wrong, others may have changed places unseen.
+            part.log.doubt("edge", graph.edge_ids[block if trait == traits.FAN else twins])
             if trait == traits.DESTINATION:
                 part.log.doubt("node", graph.node_ids[graph.destinations[twins]])
 

@@ -121,6 +121,8 @@ def locate_miscounts(layout: Layout, sources: Sources) -> Log:
         for rows in blocks(0, len(destinations)):
             np.add.at(due, owners[destinations[rows]], 1)
         for partition in np.flatnonzero(due != sizes[:, type_id]).tolist():
+            node_starts = layout.sides["node"].starts(partition)[layout.end_types[type_id][1] :]
+            log.doubt("degree", np.arange(node_starts[0], node_starts[1]))
             message = (
                 f"Partition {partition} owns {sizes[partition, type_id]:,} edges of type"
                 f" {side.types[type_id]}, but {due[partition]:,} of the dataset's end at its nodes."

@@ -66,7 +66,7 @@ class Outcomes:
         """A check that was made only in part counts as not made."""
         return [
             Check(
-                f"partitions: {invariant.label}",
+                invariant.label,
                 not gaps,
                 "; ".join(gap.reason + self._where(places) for gap, places in gaps.items()),
             )

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from afterrun.core.errors import UnreadableFileError, reading
 from afterrun.core.findings import Finding, counted
 from afterrun.core.limits import MIB
@@ -122,7 +124,7 @@ def _digest(batch: _Batch) -> Digest | list[Finding]:
                     with reading(piece.path):
                         if source.limits:
                             _require_ids(block, source.limits)
-                            rows = block.astype(dtype, order="C")
+                            rows = np.stack(list(block.T), axis=1, dtype=dtype, casting="unsafe")
                         else:
                             schema = _same(schema, schema_of(block))
                             rows = row_keys(block)
@@ -142,9 +144,9 @@ def _blocks(batch: _Batch, piece: _Piece) -> Iterator[Array]:
         return chunks.read_numpy(path, piece.share, piece.share_count)
     if batch.format == "parquet":
         return chunks.read_parquet(path)
-    if not batch.source.limits:
+    if not (limits := batch.source.limits):
         raise UnreadableFileError(path, "DGL reads no features from CSV", "Use NumPy or Parquet.")
-    return chunks.read_integer_text(path, len(batch.source.limits))
+    return chunks.read_integer_text(path, len(limits), id_dtype(max(limits)))
 
 
 def _require_ids(block: Array, limits: tuple[int, ...]) -> None:

@@ -94,13 +94,15 @@ def _weigh(units: Sequence[Unit], verdicts: Sequence[Verdict], whole: Log) -> No
     """Add to the logs what only all verdicts together can show."""
     layout, evidence = units[0].layout, units[0].evidence
     logs = [verdict.log for verdict in verdicts]
-    blame.drop_echoes(whole, verdicts)
+    blame.drop_echoes(whole, verdicts, evidence.ledger)
     agreement.compare_schemas(layout, evidence.sources, verdicts, whole)
     unequal = agreement.unequal_sums(layout, evidence.catalog, verdicts)
     if not any(log.has_failed(*_EXPLAINS_SUMS) for log in (whole, *logs)):
         agreement.report_sums(layout, unequal, whole)
     has_all_edges = len(evidence.sources.ends) == len(layout.sides["edge"].types)
-    are_owners_right = has_all_edges and all(trait != DEGREE for _, _, trait in unequal)
+    knows_sources = layout.sides["node"].has_original_ids or bool(evidence.sources.owners)
+    are_degrees_right = all(trait != DEGREE for _, _, trait in unequal)
+    are_owners_right = has_all_edges and knows_sources and are_degrees_right
     blame.word_faults(layout, [unit.files for unit in units], logs, are_owners_right)
 
 

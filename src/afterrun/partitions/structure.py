@@ -13,7 +13,7 @@ from afterrun.partitions.graph import MalformedGraphError, StoredGraph, edge_end
 from afterrun.partitions.graphbolt import UnknownPickleError, read_graphbolt
 from afterrun.partitions.invariants import Invariant
 from afterrun.partitions.keys import mixed
-from afterrun.partitions.log import Gap, Log
+from afterrun.partitions.log import Gap
 from afterrun.partitions.part import Part
 
 NO_EDGE_IDS = Gap(
@@ -67,12 +67,7 @@ class Graph:
         part.report(
             invariant, "edge", ids, problem, rests_on=("node", sources) if is_source else None
         )
-        self.doubt_edges(part.log, rows)
-
-    def doubt_edges(self, log: Log, rows: Array) -> None:
-        log.doubt("edge", self.edge_ids[rows])
-        for ends in (self.sources, self.destinations):
-            log.doubt("degree", self.node_ids[ends[rows]])
+        part.log.doubt("edge", ids)
 
 
 def stored_graphs(part: Part) -> Iterator[StoredGraph]:

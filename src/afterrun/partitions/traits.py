@@ -25,6 +25,7 @@ TOGETHER = Trait(Invariant.VALUES, "the dataset has these feature values, but no
 OWNER = Trait(Invariant.ASSIGNMENT, "the assignment gives this partition fewer such nodes")
 DESTINATION = Trait(Invariant.ENDS, "the dataset has fewer such edges to this destination")
 SOURCE = Trait(Invariant.ENDS, "the dataset has fewer such edges from this source")
+FAN = Trait(Invariant.ENDS, "no source in the dataset has this set of edges into this partition")
 DEGREE = Trait(Invariant.ENDS, "the nodes' degrees")  # only summed: no one partition decides them
 
 TraitOfType = tuple[Noun, int, Trait]
@@ -52,10 +53,19 @@ def degree_traits(labels: Array, out_degrees: Array, in_degrees: Array) -> Keyed
     yield DEGREE, mixed(len(labels), labels, out_degrees, in_degrees)
 
 
-def end_traits(labels: Array, sources: Array, destinations: Array) -> Keyed:
-    """The destination is the partition's own affair; the source may be another's."""
+def end_traits(labels: Array, sources: Array, destinations: Array, fans: Array | None) -> Keyed:
+    """The destination is the partition's own affair; the source may be another's.
+
+    Sources with equal labels are told apart by their fans. `fans` is equal for the edges that
+    lead from one node into one partition.
+    """
     yield DESTINATION, (arrivals := mixed(len(labels), labels, destinations))
-    yield SOURCE, mixed(len(labels), arrivals, sources)
+    yield SOURCE, (edges := mixed(len(labels), arrivals, sources))
+    if fans is not None:
+        distinct, fan_of_edge = np.unique(fans, return_inverse=True)
+        fan_sums = np.zeros(len(distinct), np.uint64)
+        np.add.at(fan_sums, fan_of_edge, arrivals)
+        yield FAN, mixed(len(labels), edges, fan_sums[fan_of_edge])
 
 
 def key_sum(keys: Array) -> int:

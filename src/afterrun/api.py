@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from afterrun.core.errors import AfterrunError
 from afterrun.jobs import commands
-from afterrun.jobs.workspace import Resources
+from afterrun.jobs.resources import Resources
 from afterrun.profiles.inputs import Selection, checked_mode
 from afterrun.profiles.model import Mode
 from afterrun.store.location import store_path

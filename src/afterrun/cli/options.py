@@ -10,11 +10,24 @@ from cyclopts import Parameter, validators
 from afterrun.store.location import store_path
 
 if TYPE_CHECKING:
-    from afterrun.jobs.workspace import Resources
+    from afterrun.jobs.resources import Resources
 
 JobName = Annotated[
     str,
     Parameter(help="The job's name. Folders of one owner with the same name share a history."),
+]
+OutputFolder = Annotated[
+    Path | None,
+    Parameter(
+        name=["--output_path", "--output-path", "-o"],
+        help="Also write cluster_analysis_output/ into this folder.",
+    ),
+]
+ExportType = Annotated[
+    str, Parameter(alias="--export_type", help="text or db. By default, as the input is.")
+]
+ModeName = Annotated[
+    str, Parameter(alias="-m", help="all, communication_time or communication_matrix.")
 ]
 Force = Annotated[bool, Parameter(help="Do the work again even if the input has not changed.")]
 LoadWithDgl = Annotated[
@@ -54,7 +67,7 @@ class Common:
         return store_path(self.store)
 
     def resources(self, *, force: bool = False) -> "Resources":
-        from afterrun.jobs.workspace import Resources
+        from afterrun.jobs.resources import Resources
 
         return Resources(self.store_file, self.workers, self.dask, force)
 

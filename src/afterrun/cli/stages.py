@@ -8,7 +8,16 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from afterrun.cli import output
-from afterrun.cli.options import DEFAULTS, Common, Force, JobName, LoadWithDgl
+from afterrun.cli.options import (
+    DEFAULTS,
+    Common,
+    ExportType,
+    Force,
+    JobName,
+    LoadWithDgl,
+    ModeName,
+    OutputFolder,
+)
 from afterrun.core.errors import AfterrunError
 from afterrun.core.findings import counted
 from afterrun.core.limits import MAX_RANKS
@@ -44,23 +53,13 @@ def ranks(folder: ProfileFolder, *, common: Common = DEFAULTS) -> int:
 def analyze(
     folder: ProfileFolder,
     *,
-    out: Annotated[
-        Path | None,
-        Parameter(
-            name=["--output_path", "--output-path", "-o"],
-            help="Also write cluster_analysis_output/ into this folder.",
-        ),
-    ] = None,
-    mode: Annotated[
-        str, Parameter(alias="-m", help="all, communication_time or communication_matrix.")
-    ] = "all",
+    out: OutputFolder = None,
+    mode: ModeName = "all",
     rank_list: Annotated[
         str, Parameter(alias="--rank_list", help="Only these ranks, as in 0,1,8-15.")
     ] = "all",
     step_id: Annotated[int | None, Parameter(alias="--step_id", help="Only this step.")] = None,
-    export_type: Annotated[
-        str, Parameter(alias="--export_type", help="text or db. By default, as the input is.")
-    ] = "",
+    export_type: ExportType = "",
     job: JobName = "",
     force: Force = False,
     common: Common = DEFAULTS,
@@ -97,18 +96,10 @@ def convert(
     common: Common = DEFAULTS,
 ) -> int:
     """Convert a legacy MindSpore cluster profile, so that file names carry ranks."""
-    from afterrun.core.pool import open_pool
-    from afterrun.core.tree import scan
-    from afterrun.legacy import stage
+    from afterrun.jobs import commands
 
-    inputs = stage.find_legacy(scan(src_dir), rank_table=rank_table and rank_table.absolute())
-    if inputs is None:
-        raise AfterrunError(f"Nothing to convert: there is no cluster_profiler/ in {src_dir}.")
-    plan = stage.plan(inputs)
-    findings = tuple(plan.findings)
-    if not dry_run:
-        with open_pool(common.workers, common.dask, (src_dir.absolute(),)) as pool:
-            findings = tuple(stage.convert(plan, dst_dir.absolute(), pool).findings)
+    plan = commands.plan_conversion(src_dir, rank_table)
+    findings = plan.findings if dry_run else commands.convert(plan, dst_dir, common.resources())
     columns = ("source", "target", "host", "device", "rank")
     copies = [[getattr(copy, name) for name in columns] for copy in plan.copies if dry_run]
     if common.json:
@@ -118,8 +109,9 @@ def convert(
         if dry_run:
             output.show_table(columns, copies)
         output.show_findings(findings)
-        files = counted(len(plan.copies), "file")
-        print(f"{files} {'would go' if dry_run else 'planned for'} {dst_dir / 'profiler'}")
+        lost = {finding.subject.get("path") for finding in findings if finding.severity == "error"}
+        files = counted(sum(copy.source not in lost for copy in plan.copies), "file")
+        print(f"{files} {'would go to' if dry_run else 'in'} {dst_dir / 'profiler'}")
     return output.exit_status(findings, common)
 
 

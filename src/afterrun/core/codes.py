@@ -26,3 +26,9 @@ WORKER_LOST = Code(
     "A unit of work ended every worker that tried it, or kept meeting I/O errors.",
     "Check the workers' memory limit and the file system, then run again.",
 )
+JOB_FAILED = Code(
+    "job-failed",
+    "error",
+    "The nightly flow could not analyse a job at all. It went on with the others.",
+    "Use `afterrun run` on the job's folder to see more, and to try again.",
+)

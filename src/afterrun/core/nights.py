@@ -1,5 +1,6 @@
 """What a night made of each job: the nightly flow's result, and the rows of its index page."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from afterrun.core.findings import Finding, Status, status_of
@@ -19,3 +20,13 @@ class JobNight:
     @property
     def status(self) -> Status:
         return status_of(self.findings)
+
+
+def worst_nights_first(nights: Iterable[JobNight]) -> list[JobNight]:
+    """By status, then by the step time that the job's findings cost."""
+
+    def badness(night: JobNight) -> tuple[int, float]:
+        cost_ms = max((sum(finding.cost_ms or ()) for finding in night.findings), default=0)
+        return ("ok", "warning", "failed").index(night.status), cost_ms
+
+    return sorted(nights, key=badness, reverse=True)

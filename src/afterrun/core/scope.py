@@ -18,6 +18,9 @@ class Scope:
 
     roots: tuple[Path, ...] | None = None
 
+    def wider(self, root: Path) -> "Scope":
+        return self if self.roots is None else Scope((root.resolve(), *self.roots))
+
     def allows(self, path: Path) -> bool:
         if self.roots is None:
             return True

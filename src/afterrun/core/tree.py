@@ -21,7 +21,7 @@ _IGNORED = re.compile(
 # Known by name, and so many that opening each to learn its kind would be most of a quiet night.
 _PROFILER_JSON = re.compile(
     r"(profiler_info|profiler_metadata|communication|cluster_communication|trace_view|msprof_"
-    r"|flops_|memory_usage_|minddata_|pipeline_profiling_|step_trace_point|\w*timeline_).*"
+    r"|flops_|memory_usage_|minddata_|pipeline_profiling_|step_trace_point|(ascend_|gpu_)?timeline_(display|summary)).*"
 )
 
 

@@ -82,17 +82,17 @@ class DaskWorkers(Executor):
         return max(1, sum(self._client.nthreads().values()))
 
     def _check_workers(self) -> None:
-        try:
-            self._client.wait_for_workers(1, timeout=_DASK_WAIT_SECONDS)
-        except TimeoutError:
-            raise AfterrunError("The Dask scheduler has no workers. Start some.") from None
-
         def installed_version() -> str:  # nested, so that it travels whole to a bare worker
             try:
                 return str(__import__("afterrun").__version__)
             except ImportError:
                 return "not installed"
 
+        # A cluster that grows on demand starts its first worker only once there is a task.
+        try:
+            self._client.submit(int, pure=False).result(timeout=_DASK_WAIT_SECONDS)
+        except TimeoutError:
+            raise AfterrunError("The Dask scheduler has no workers. Start some.") from None
         for worker, version in self._client.run(installed_version, on_error="ignore").items():
             _require_version(f"Dask worker {worker}", version, __version__)
 

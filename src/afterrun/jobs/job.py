@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from afterrun.core.codes import NOT_CHECKED
 from afterrun.core.errors import AfterrunError
-from afterrun.core.findings import Finding, counted, some
+from afterrun.core.findings import Finding, counted, some, status_of
 from afterrun.core.scope import Scope
 from afterrun.core.tree import Tree, scan
 from afterrun.jobs.config import Config, config_file, named_path, read_config
@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 _INPUT_NAME = re.compile(
     r".*(ascend_(pt|ms)|ASCEND_PROFILER_OUTPUT|\.(db|csv|json|json\.gz))|PROF_.*"
 )
+
+
+class NothingFoundError(AfterrunError):
+    """The folder holds no input at all."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +97,10 @@ def inspect_job(
     load_with_dgl: bool = False,
 ) -> Job:
     job = with_launch(open_job(folder, name, scope))
-    return with_graph(with_profiles(job, selection), load_with_dgl=load_with_dgl)
+    job = with_graph(with_profiles(job, selection), load_with_dgl=load_with_dgl)
+    if not (job.launch or job.profiles or job.graph):
+        raise nothing_found(job, "a DGL partition config", "a rank table", "*.env or env.txt")
+    return job
 
 
 def with_launch(job: Job, recorded: tuple[Path, ...] = ()) -> Job:
@@ -116,8 +123,7 @@ def with_profiles(job: Job, selection: "Selection | None" = None) -> Job:
     legacy_tree, profile_tree = (
         _subtree(tree_of(job), it) for it in (named.legacy, named.profiles)
     )
-    named_table = named_path(tree_of(job), named.rank_table)
-    legacy = find_legacy(legacy_tree, rank_table=named_table)
+    legacy = find_legacy(legacy_tree, rank_table=table)
     sources = tuple(find_sources(profile_tree))
     if not sources and not legacy:
         return job
@@ -157,7 +163,9 @@ def nothing_found(job: Job, *others: str) -> AfterrunError:
 
     kinds = [*(known.looks_like for known in FORMATS), "a legacy cluster_profiler/", *others]
     refused = "".join(f" {finding.message}" for finding in job.findings[:3])
-    return AfterrunError(
+    # Input that we may not read is a failure, where a folder without any is just no job.
+    kind = AfterrunError if status_of(job.findings) == "failed" else NothingFoundError
+    return kind(
         f"Nothing to analyse in {job.folder}. Looked at any depth for: {'; '.join(kinds)}.{refused}"
     )
 

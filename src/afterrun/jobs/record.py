@@ -1,7 +1,7 @@
 """Storing a run: its stages' results, then what diagnosis makes of them, in one transaction."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sqlalchemy import Connection
@@ -11,37 +11,33 @@ from afterrun.core.results import StageResult
 from afterrun.diagnosis.stage import diagnose, look_back
 from afterrun.jobs.fingerprint import fingerprint
 from afterrun.jobs.job import Job
+from afterrun.jobs.work import Outcome
 from afterrun.store import bulk, database, runs
 from afterrun.store.runs import Run
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What became of one stage. With no `result`, the one in the store still holds."""
-
-    stage: str
-    digest: str
-    result: StageResult | None = None
-
-
-def stored_digests(store: Path, digests: Iterable[str]) -> set[str]:
-    """Those of the stages' fingerprints whose results the store has, whole."""
+def is_stored(store: Path, digest: str) -> bool:
+    """Whether the store has, whole, the result of a stage with this fingerprint."""
     if not database.has_content(store):
-        return set()
+        return False
     with database.reading(store) as connection:
-        return {digest for digest in digests if runs.has_reusable_result(connection, digest)}
+        return runs.has_reusable_result(connection, digest)
 
 
-def settled_run(store: Path, job: Job) -> Run | None:
-    """The stored run of the job as it stands, if nothing would come of running it again."""
+def settled_runs(store: Path, identities: Mapping[str, str]) -> dict[str, Run]:
+    """Fingerprint -> run, for the jobs (fingerprint -> identity) that need not be run again."""
     if not database.has_content(store):
-        return None
+        return {}
     with database.reading(store) as connection:
-        run_id = runs.settled_run(connection, job.identity, job.state.digest)
-        return None if run_id is None else runs.load_run(connection, run_id)
+        found = {it: runs.settled_run(connection, job, it) for it, job in identities.items()}
+        return {it: runs.load_run(connection, run_id) for it, run_id in found.items() if run_id}
 
 
-def record(store: Path, job: Job, outcomes: Iterable[Outcome]) -> Run:
+def record(store: Path, job: Job, outcomes: Sequence[Outcome]) -> Run:
+    """If no stage could even start, there is no run: the first obstacle is raised."""
+    obstacles = [outcome.obstacle for outcome in outcomes if outcome.obstacle]
+    if len(obstacles) == len(outcomes):
+        raise obstacles[0]
     outcomes = [_folded(outcome) for outcome in outcomes]
     shards = [shard for outcome in outcomes if outcome.result for shard in outcome.result.shards]
     with database.writing(store, shards) as connection:
@@ -57,7 +53,7 @@ def _folded(outcome: Outcome) -> Outcome:
     return outcome
 
 
-def _write(connection: Connection, job: Job, outcomes: list[Outcome]) -> int:
+def _write(connection: Connection, job: Job, outcomes: Sequence[Outcome]) -> int:
     run_id = runs.begin_run(connection, job.identity, job.name, str(job.folder), job.state.digest)
 
     def add(outcome: Outcome) -> None:

@@ -76,6 +76,7 @@ def _describe(source: Source) -> Capture:
     named = _NAMED_BY_PROFILER.fullmatch(source.path.name)
     named_at_s = time_in_name(source.path.name)
     capture = Capture(source, _rank(source), form, named_at_s, host=named[1] if named else None)
+    capture = replace(capture, variable_file=source.file(METADATA) or files.task_db)
     for path in source.matching(DEVICE_INFO)[:1]:
         capture = replace(capture, device=int(path.suffix[1:]))
     with suppress(UnreadableFileError):

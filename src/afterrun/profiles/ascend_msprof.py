@@ -15,9 +15,16 @@ from afterrun.core.tree import Tree
 from afterrun.profiles.ascend_framework import DEVICE_INFO, is_capture
 from afterrun.profiles.ascend_names import time_in_name
 from afterrun.profiles.ascend_results import Results, read_results
-from afterrun.profiles.ascend_steps import step_from_totals
 from afterrun.profiles.codes import INCOMPLETE_CAPTURE
-from afterrun.profiles.model import Capture, Form, Format, RankFacts, Source, StepTime
+from afterrun.profiles.model import (
+    Capture,
+    Form,
+    Format,
+    RankFacts,
+    Source,
+    StepTime,
+    step_from_totals,
+)
 from afterrun.profiles.shard import RankWriter
 from afterrun.profiles.trace_events import stream_events
 

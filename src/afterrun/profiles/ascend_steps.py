@@ -33,25 +33,6 @@ def steps_in_table(connection: sqlite3.Connection) -> list[StepTime]:
     return steps
 
 
-def step_from_totals(
-    step: int | None, computing_us: float, communication_us: float, exposed_us: float,
-    free_us: float, bubble_us: float,
-) -> StepTime:  # fmt: skip
-    duration_us = computing_us + exposed_us + free_us
-    return StepTime(
-        step,
-        duration_us=duration_us,
-        computing_us=computing_us,
-        exposed_communication_us=exposed_us,
-        overlapped_us=communication_us - exposed_us,
-        communication_us=communication_us,
-        free_us=free_us,
-        stage_us=duration_us - bubble_us,
-        bubble_us=bubble_us,
-        exposed_without_receive_us=exposed_us - bubble_us,
-    )
-
-
 def _step(step: str | None, device: str, cells: Mapping[str, str]) -> StepTime:
     values: dict[str, Any] = {name: parse_number(cell) for name, cell in cells.items()}
     if values["stage_us"] is not None:

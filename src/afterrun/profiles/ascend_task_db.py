@@ -8,8 +8,7 @@ from typing import Any
 
 from afterrun.profiles.ascend_metadata import groups_in
 from afterrun.profiles.ascend_names import group_hash, op_kind, sequence_of, series_of
-from afterrun.profiles.ascend_steps import step_from_totals
-from afterrun.profiles.model import Op, RankFacts, StepTime
+from afterrun.profiles.model import Op, RankFacts, StepTime, step_from_totals
 from afterrun.profiles.shard import RankWriter
 
 _NAMED_OPS = "source.COMMUNICATION_OP AS o JOIN source.STRING_IDS AS name ON name.id = o.opName"

@@ -1,15 +1,16 @@
 """The unit of work: reading some ranks into one shard."""
 
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from afterrun.core.findings import spans
 from afterrun.core.pool import Lost, Pool
 from afterrun.profiles.formats import format_of
 from afterrun.profiles.model import Capture, Mode, RankFacts
-from afterrun.profiles.shard import RankWriter, create_tables, open_shard
+from afterrun.profiles.shard import RankWriter, create_tables, open_shard, remove_rank
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,10 @@ class Batch:
     mode: Mode
     only_step: int | None
     shard: Path
+
+    @property
+    def title(self) -> str:
+        return f"rank {spans(self.captures, most=3)}"
 
 
 class Use(NamedTuple):
@@ -49,9 +54,11 @@ def read_batch(batch: Batch) -> BatchRead:
         for rank, capture in batch.captures.items():
             writer = RankWriter(shard, rank, batch.mode)
             found = format_of(capture.source).read(capture, writer)
-            writer.finish(batch.only_step)
+            steps = writer.finish(batch.only_step)
             findings = (*writer.findings, *found.findings)
-            facts[rank] = replace(found, findings=findings, transports=writer.transports)
+            facts[rank] = replace(
+                found, findings=findings, steps=steps, transports=writer.transports
+            )
         return _summary(batch.shard, shard, facts)
 
 
@@ -68,6 +75,19 @@ def salvage(batch: Batch, outcome: BatchRead | Lost, pool: Pool) -> list[BatchRe
         for rank, capture in batch.captures.items()
     ]
     return [read for one in singles for read in salvage(one, pool.run(read_batch, one), pool)]
+
+
+def without(read: BatchRead, ranks: Collection[int]) -> BatchRead:
+    """`read`, and its shard, as if these ranks had not been in the batch."""
+    if read.shard:
+        for rank in read.facts.keys() & ranks:
+            remove_rank(read.shard, rank)
+    return replace(
+        read,
+        facts={rank: facts for rank, facts in read.facts.items() if rank not in ranks},
+        contents={rank: tables for rank, tables in read.contents.items() if rank not in ranks},
+        uses=tuple(use for use in read.uses if use.rank not in ranks),
+    )
 
 
 def _summary(path: Path, shard: sqlite3.Connection, facts: dict[int, RankFacts]) -> BatchRead:

@@ -5,7 +5,7 @@ belong to it, and a rank that is left with none is missing rather than filled in
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -71,9 +71,22 @@ def choose(captures: Sequence[Capture]) -> list[Choice]:
     return sorted(map(verdict, captures), key=order)
 
 
+def reconsidered(choices: Sequence[Choice], steps: Mapping[int, frozenset[int]]) -> list[Choice]:
+    """The choices, given each rank's steps. A large trace tells them only once it is read."""
+    chosen = {choice.capture.rank: choice.capture for choice in choices if choice.is_chosen}
+    captures = [replace(chosen[rank], steps=own) for rank, own in steps.items()]
+    stale = {capture.rank: why for capture, why in _other_steps(captures, _clock(captures)[0])}
+    return [
+        Choice(c.capture, False, stale[c.capture.rank])
+        if c.is_chosen and c.capture.rank in stale
+        else c
+        for c in choices
+    ]
+
+
 def _numbered(captures: Sequence[Capture]) -> Sequence[Capture]:
     """Where no capture has a rank, number them by host and device, if they tell those."""
-    if any(capture.rank is not None or capture.damage for capture in captures):
+    if not captures or any(capture.rank is not None or capture.damage for capture in captures):
         return captures
     places = [(c.host_uid or c.host or "", c.device) for c in captures]
     if len(set(places)) > 1 and any(device is None for _, device in places):

@@ -69,6 +69,11 @@ class Roster:
         return {capture.rank: capture for capture in captures if capture.rank is not None}
 
     @property
+    def variable_files(self) -> tuple[Path, ...]:
+        """Where the chosen captures may have recorded launch variables."""
+        return tuple(filter(None, (capture.variable_file for capture in self.chosen.values())))
+
+    @property
     def world_size(self) -> int | None:
         recorded = max((capture.world_size or 0 for capture in self.chosen.values()), default=0)
         listed = len(self.rank_table.placements) if self.rank_table else 0
@@ -88,8 +93,8 @@ def readable(roster: Roster, inputs: ProfileInputs) -> dict[int, Capture]:
     """The chosen captures that have results and were asked for. Raises if there are none."""
     parsed = {rank: c for rank, c in roster.chosen.items() if c.form != "unparsed"}
     if not parsed:
-        cause = next(roster_findings(roster))
-        raise AfterrunError(f"Nothing to analyse in {inputs.root}. {cause.message} {cause.advice}")
+        causes = [f" {cause.message} {cause.advice}" for cause in roster_findings(roster)]
+        raise AfterrunError(f"No profiles to analyse in {inputs.root}.{''.join(causes[:3])}")
     wanted = set(inputs.selection.ranks) or set(parsed)
     if wanted.isdisjoint(parsed):
         advice = f"Choose among {spans(parsed)}."

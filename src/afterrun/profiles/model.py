@@ -47,6 +47,7 @@ class Capture:
     host: str | None = None
     host_uid: str | None = None
     device: int | None = None
+    variable_file: Path | None = None  # may hold the launch variables that it recorded
     damage: Finding | None = None  # what kept its rank from being read
 
 
@@ -70,6 +71,7 @@ class RankFacts:
     profiler_version: str | None = None
     framework_version: str | None = None
     groups: tuple[Group, ...] = ()
+    steps: frozenset[int] = frozenset()
     transports: tuple[str, ...] = ()  # those that the profiler lists, used or not
     findings: tuple[Finding, ...] = ()
 
@@ -109,6 +111,25 @@ class StepTime(NamedTuple):
     transit_us: float | None = None
     wait_us: float | None = None
     is_warm_up: bool | None = None
+
+
+def step_from_totals(
+    step: int | None, computing_us: float, communication_us: float, exposed_us: float,
+    free_us: float, bubble_us: float,
+) -> StepTime:  # fmt: skip
+    duration_us = computing_us + exposed_us + free_us
+    return StepTime(
+        step,
+        duration_us=duration_us,
+        computing_us=computing_us,
+        exposed_communication_us=exposed_us,
+        overlapped_us=communication_us - exposed_us,
+        communication_us=communication_us,
+        free_us=free_us,
+        stage_us=duration_us - bubble_us,
+        bubble_us=bubble_us,
+        exposed_without_receive_us=exposed_us - bubble_us,
+    )
 
 
 class Series(NamedTuple):

@@ -74,6 +74,12 @@ def create_tables(shard: sqlite3.Connection) -> None:
     )
 
 
+def remove_rank(path: Path, rank: int) -> None:
+    with open_shard(path) as shard:
+        for table in ("op_series", *(table for table, _ in _TABLES.values())):
+            shard.execute(f"DELETE FROM {table} WHERE rank = ?", (rank,))
+
+
 def _raise_if_disk_failed(error: sqlite3.Error, path: Path | None = None) -> None:
     name = getattr(error, "sqlite_errorname", "")
     if name in ("SQLITE_FULL", "SQLITE_IOERR_WRITE"):
@@ -143,8 +149,13 @@ class RankWriter:
         except UnreadableFileError as error:
             self.findings.append(error.finding(rank=self.rank))
 
-    def finish(self, only_step: int | None) -> None:
-        """Count each byte once, total the series, and drop the steps that were not asked for."""
+    def finish(self, only_step: int | None) -> frozenset[int]:
+        """Count each byte once, total the series, and drop the steps that were not asked for.
+
+        Returns all the steps that the rank has, asked for or not.
+        """
+        timed = self.shard.execute("SELECT step FROM step_time WHERE rank = ?", (self.rank,))
+        steps = {*(step for (step,) in timed), *(series.step for series in self._series)}
         self.shard.execute("BEGIN")
         for statement in _SDMA_REMAINDER:
             self.shard.execute(statement, (self.rank,))
@@ -162,6 +173,7 @@ class RankWriter:
                 kept = f"SELECT series FROM op_series WHERE {mine}"
                 self.shard.execute(f"DELETE FROM {table} WHERE {mine} AND series NOT IN ({kept})")
         self.shard.execute("COMMIT")
+        return frozenset(step for step in steps if step is not None)
 
     def _detach(self) -> None:
         for _, name, _ in self.shard.execute("PRAGMA database_list").fetchall():

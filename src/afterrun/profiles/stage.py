@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,8 +12,8 @@ from afterrun.core.findings import Finding, counted, spans
 from afterrun.core.results import Check, StageResult
 from afterrun.launch.rank_table import Placement, compare_with_profiled
 from afterrun.profiles import codes
-from afterrun.profiles.batch import Batch, BatchRead
-from afterrun.profiles.choice import Choice, captured_at
+from afterrun.profiles.batch import Batch, BatchRead, without
+from afterrun.profiles.choice import Choice, captured_at, reconsidered
 from afterrun.profiles.groups import group_rows, memberships, name_link_ends
 from afterrun.profiles.inputs import (
     ProfileInputs,
@@ -86,13 +86,14 @@ def plan(inputs: ProfileInputs, roster: Roster, scratch: Path, workers: int) -> 
     return Plan(selection, roster, units)
 
 
-def combine(plan: Plan, reads: Sequence[BatchRead]) -> StageResult:
-    roster = plan.roster
+def combine(plan: Plan, salvaged: Sequence[Sequence[BatchRead]]) -> StageResult:
+    """`salvaged` has what `batch.salvage` made of each unit's outcome."""
+    roster, reads = _one_profiling(plan.roster, [read for some in salvaged for read in some])
     facts = {rank: found for read in reads for rank, found in read.facts.items()}
     contents = {rank: tables for read in reads for rank, tables in read.contents.items()}
-    findings = [finding for found in facts.values() for finding in found.findings]
+    findings = _findings_of(facts.values())
     if plan.selection.step is not None and not findings and not any(contents.values()):
-        steps = spans(step for capture in roster.chosen.values() for step in capture.steps)
+        steps = spans(step for found in facts.values() for step in found.steps)
         raise AfterrunError(
             f"No capture has step {plan.selection.step}. They have: {steps or 'none'}."
         )
@@ -125,7 +126,7 @@ def combine(plan: Plan, reads: Sequence[BatchRead]) -> StageResult:
         devices = {rank: _own_device(facts[rank], roster.chosen[rank]) for rank in facts}
         findings += compare_with_profiled(roster.rank_table, devices)
 
-    captures = [capture for unit in plan.units for capture in unit.captures.values()]
+    captures = [capture for rank, capture in roster.chosen.items() if rank in facts]
     profiling = ProfilingRow(
         captures[0].source.format,
         "db" if any(capture.form == "db" for capture in captures) else "text",
@@ -147,6 +148,21 @@ def combine(plan: Plan, reads: Sequence[BatchRead]) -> StageResult:
         "group_member": members,
     }
     return StageResult(findings, list(_checks(contents, least, roster.world_size)), rows, shards)
+
+
+def _one_profiling(roster: Roster, reads: list[BatchRead]) -> tuple[Roster, list[BatchRead]]:
+    """Without the ranks whose steps, now that they are known, are those of an earlier one."""
+    steps = {rank: found.steps for read in reads for rank, found in read.facts.items()}
+    roster = replace(roster, choices=tuple(reconsidered(roster.choices, steps)))
+    stale = steps.keys() - roster.chosen.keys()
+    return roster, [without(read, stale) for read in reads]
+
+
+def _findings_of(ranks: Iterable[RankFacts]) -> list[Finding]:
+    """Every rank repeats the job's settings, and with them any fault: that is told once."""
+    findings = [finding for facts in ranks for finding in facts.findings]
+    repeated = [finding for finding in findings if finding.code == codes.INVALID_METADATA.name]
+    return [f for f in findings if f.code != codes.INVALID_METADATA.name] + repeated[:1]
 
 
 def capture_rows(roster: Roster) -> list[CaptureRow]:

@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from afterrun.core.findings import Finding, counted
-from afterrun.profiles.ascend_steps import step_from_totals
 from afterrun.profiles.codes import INCOMPLETE_CAPTURE
 from afterrun.profiles.intervals import Spans, busy, covered_us
-from afterrun.profiles.model import Op, RankFacts, Series, StepTime
+from afterrun.profiles.model import Op, RankFacts, Series, StepTime, step_from_totals
 from afterrun.profiles.shard import RankWriter
 from afterrun.profiles.torch_groups import Groups
 from afterrun.profiles.torch_ops import P2P_KINDS, Floats, Launches, Operator, operators

@@ -37,6 +37,10 @@ def report_path(store: Path, run_id: int) -> Path:
     return report_folder(store) / f"run-{run_id}.html"
 
 
+def index_path(store: Path) -> Path:
+    return report_folder(store) / "index.html"
+
+
 def private_folder(path: Path) -> Path:
     """`path`, made for its owner alone if it is new. One that exists keeps its rights."""
     if not path.parent.exists():

@@ -67,8 +67,8 @@ rank = result_table(
 
 comm_group = result_table(
     "comm_group",
-    column("group_key", Text, "The group's hash (Ascend) or name (PyTorch)"),
-    column("group_id", Text, "The id from which the hash was made", optional=True),
+    column("group_key", Text, "The group's hash (Ascend), or its name and first rank (PyTorch)"),
+    column("group_id", Text, "The framework's own name for it", optional=True),
     column("parallel_name", Text, "Its role, such as `tp`, `dp` or `pp`", optional=True),
     column("size", Integer, "Number of members, where the files say", optional=True),
     key=("group_key",),

@@ -1,0 +1,1 @@
+"""Alembic's migrations of the store. CONTRIBUTING.md says how to add one."""

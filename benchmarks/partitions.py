@@ -1,4 +1,4 @@
-"""Verifying partitions, against merely loading them with DGL, and on a graph five times as large."""
+"""Verifying partitions, against merely loading them with DGL, and at five times the size."""
 
 import sys
 from pathlib import Path

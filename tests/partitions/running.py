@@ -1,9 +1,10 @@
 """Running the whole stage in the test's own process."""
 
-import pickle
+import json
 import shutil
 import tempfile
 from concurrent.futures import Executor, Future
+from contextlib import contextmanager
 from pathlib import Path
 
 from afterrun.core.pool import Pool
@@ -14,9 +15,8 @@ from afterrun.partitions.inputs import find_graph
 
 class _Here(Executor):
     def submit(self, function, /, *args):
-        function, args = pickle.loads(pickle.dumps((function, args)))
         future = Future()
-        future.set_result(pickle.loads(pickle.dumps(function(*args))))
+        future.set_result(function(*args))
         return future
 
 
@@ -35,6 +35,13 @@ def verify(root, pool=None, scope=None, **options):
 def copy_of(source, folder):
     shutil.rmtree(folder, ignore_errors=True)
     return Path(shutil.copytree(source, folder, copy_function=shutil.copyfile))
+
+
+@contextmanager
+def edited(path):
+    document = json.loads(path.read_text())
+    yield document
+    path.write_text(json.dumps(document))
 
 
 def errors(result):

@@ -40,9 +40,10 @@ def compare_schemas(
             subject = {"type": type_name, "feature": name}
             if not right:
                 partitions = [verdict.log.partition or 0 for verdict in own]
+                found = " or ".join(sorted(set(map(_describe, forms))))
                 message = (
-                    f"The feature {type_name}/{name} is not alike in partitions {spans(partitions)}:"
-                    f" it is {' or '.join(sorted(set(map(_describe, forms))))}."
+                    f"The feature {type_name}/{name} is not alike in partitions"
+                    f" {spans(partitions)}: it is {found}."
                 )
                 whole.error(Invariant.FEATURE_ROWS, message, partitions=partitions, **subject)
                 continue

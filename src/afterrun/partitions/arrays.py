@@ -100,6 +100,7 @@ def repeated(ids: Array) -> Array:
     return np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
 
 
-def examples(ids: Array) -> str:
-    """The first few of some ids, for a message that gives their number."""
-    return ", ".join(map(str, ids[:EXAMPLE_COUNT])) + (", ..." if len(ids) > EXAMPLE_COUNT else "")
+def examples(ids: Array, numbering: str = "original") -> str:
+    """The first few ids, for a message that gives their number: `original ids 4, 7`."""
+    shown = [*map(str, ids[:EXAMPLE_COUNT]), *["..."] * (len(ids) > EXAMPLE_COUNT)]
+    return f"{numbering} id{'s' * (len(ids) > 1)} {', '.join(shown)}"

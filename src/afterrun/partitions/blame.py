@@ -7,6 +7,7 @@ its own that it found wrong, and a fault that rests on such an item is dropped a
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -19,11 +20,11 @@ from afterrun.partitions.ledger import Ledger
 from afterrun.partitions.log import Fault, Items, Log, Topic
 from afterrun.partitions.numbering import original_ids
 from afterrun.partitions.part import Part
-from afterrun.partitions.traits import FAN
+from afterrun.partitions.sources import Sources
+from afterrun.partitions.traits import DEGREE, FAN, TraitOfType
 from afterrun.partitions.verify import Verdict
 
-# These compare two partitions with each other. Only the dataset can tell which one is right.
-_DISPUTES = ((Invariant.HALO, "edge"), (Invariant.HALO_COMPLETE, "degree"))
+_Dispute = tuple[Invariant, Topic]
 
 
 def drop_echoes(whole: Log, verdicts: Sequence[Verdict], ledger: Ledger | None) -> None:
@@ -64,24 +65,39 @@ def _doubts(
             yield ends[ids[(ids >= 0) & (ids < len(ends))]].ravel()
 
 
+def open_disputes(
+    layout: Layout, sources: Sources, unequal: Sequence[TraitOfType]
+) -> set[_Dispute]:
+    """The halo's checks compare partitions with each other, and only the dataset can judge.
+
+    These are the ones for which it could not vouch for the owners of the edges.
+    """
+    has_all_edges = len(sources.ends) == len(layout.sides["edge"].types)
+    if not has_all_edges or any(trait == DEGREE for _, _, trait in unequal):
+        return {(Invariant.HALO, "edge"), (Invariant.HALO_COMPLETE, "degree")}
+    knows_sources = layout.sides["node"].has_original_ids or sources.owners
+    return set() if knows_sources else {(Invariant.HALO, "edge")}
+
+
 def word_faults(
-    layout: Layout, parts: Sequence[PartFiles], logs: Sequence[Log], are_owners_right: bool
+    layout: Layout, parts: Sequence[PartFiles], logs: Sequence[Log], disputes: set[_Dispute]
 ) -> None:
-    """Move each log's faults to its errors. `are_owners_right` settles disputes about the halo."""
+    """Move each log's faults to its errors. Those in `disputes` name a suspect, and blame nobody."""
     originals = {noun: _original_examples(layout, parts, noun, logs) for noun in NOUNS}
     for log in logs:
         for fault, items in log.faults.items():
             side, known = layout.sides[fault.noun], originals[fault.noun]
             type_name = side.types[fault.type_id] if fault.type_id >= 0 else None
             what = counted(items.count, fault.noun) + (f" of type {type_name}" if type_name else "")
-            subject = {"type": type_name, "feature": fault.feature, "count": items.count}
+            subject: dict[str, Any] = {"type": type_name, "feature": fault.feature}
+            subject["count"] = items.count
             if fault.noun == "node" or log.has_edge_ids:
                 kind, ids = _example_ids(items, known)
-                what += f" ({kind} ids {examples(ids)})"
+                what += f" ({examples(ids, kind)})"
                 subject[f"{kind}_ids"] = ids[:EXAMPLE_COUNT].tolist()
             feature = f"feature {fault.feature}: " if fault.feature else ""
             message = f"{what}: {feature}{fault.problem}."
-            if (fault.invariant, fault.topic) in _DISPUTES and not are_owners_right:
+            if (fault.invariant, fault.topic) in disputes:
                 message += " The fault may as well be that of the partitions that own the edges."
                 subject["partitions"] = [log.partition]
             log.error(fault.invariant, message, **subject)

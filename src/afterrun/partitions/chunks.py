@@ -24,7 +24,7 @@ _FIRST_ROW = re.compile(r'^"?\d+"?(?:([ ,;\t|]) *"?\d+"?)?[ ,;\t|]*$', re.M)
 def read_numpy(path: Path, share: int, share_count: int) -> Iterator[Array]:
     """One of `share_count` equal runs of rows. An empty run gives one empty block."""
     with reading(path, EOFError, SyntaxError, TokenError, TypeError):
-        array = np.asarray(np.lib.format.open_memmap(path, mode="r"))  # type: ignore[no-untyped-call]
+        array = np.asarray(np.lib.format.open_memmap(path, mode="r"))
         if not array.ndim or array.dtype.kind not in "biuf":
             raise ValueError("it does not hold rows of numbers")
     start, end = (len(array) * i // share_count for i in (share, share + 1))

@@ -98,7 +98,7 @@ DGL_LOAD_FAILED = Code(
     "dgl-load-failed",
     "error",
     "DGL could not load a partition, or its partition book disagrees with the config.",
-    "Mend the other findings first. Then check that the trainer's DGL can read this writer's files.",
+    "Mend the other findings first. Then check that the trainer's DGL can read these files.",
 )
 PARTITION_IMBALANCE = Code(
     "partition-imbalance",

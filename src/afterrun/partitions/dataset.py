@@ -33,10 +33,10 @@ class _Document(msgspec.Struct):
     edges: dict[str, _Files]
     num_nodes_per_type: list[Count] | None = None
     num_edges_per_type: list[Count] | None = None
-    num_nodes_per_chunk: list[list[Count]] = []  # noqa: RUF012
-    num_edges_per_chunk: list[list[Count]] = []  # noqa: RUF012
-    node_data: dict[str, dict[str, _Files]] = {}  # noqa: RUF012
-    edge_data: dict[str, dict[str, _Files]] = {}  # noqa: RUF012
+    num_nodes_per_chunk: list[list[Count]] = []
+    num_edges_per_chunk: list[list[Count]] = []
+    node_data: dict[str, dict[str, _Files]] = {}
+    edge_data: dict[str, dict[str, _Files]] = {}
 
 
 @dataclass(frozen=True)

@@ -56,8 +56,8 @@ def check_with_dgl(part: Part) -> None:
         log.error(Invariant.DGL_LOAD, f"DGL refused it: {complaint}.")
     else:
         found, expected = json.loads(done.stdout.splitlines()[-1]), _view_of_config(part)
-        for what in (what for what in expected if found[what] != expected[what]):
-            message = f"DGL gives {what} as {found[what]}, and the config as {expected[what]}."
+        for what in (what for what in expected if found.get(what) != expected[what]):
+            message = f"DGL gives {what} as {found.get(what)}, and the config as {expected[what]}."
             log.error(Invariant.DGL_LOAD, message)
 
 

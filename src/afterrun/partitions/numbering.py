@@ -44,8 +44,8 @@ def original_ids(part: Part, noun: Noun) -> dict[int, Array]:
         elif not all_below(ids, limit):
             beyond = ids[(ids < 0) | (ids >= limit)]
             message = (
-                f"{path.name} gives {counted(len(beyond), noun)} of type {name} an original id"
-                f" beyond the {limit:,} that there are: {examples(beyond)}."
+                f"{path.name} gives {counted(len(beyond), noun)} of type {name} an id"
+                f" beyond the {limit:,} that there are ({examples(beyond)})."
             )
             # Without the dataset, it may be that another partition lost items.
             suspects = {} if part.layout.has_dataset else {"partitions": [part.index]}
@@ -95,8 +95,7 @@ def check_coverage(layout: Layout, parts: Sequence[PartFiles], noun: Noun) -> Lo
         if is_all_read and distinct_counts[type_id] < side.id_limits[type_id]:
             lost = np.flatnonzero(marks[type_id] == 0)
             message = (
-                f"No partition owns {counted(len(lost), noun)} of type {name}"
-                f" (original ids {examples(lost)})."
+                f"No partition owns {counted(len(lost), noun)} of type {name} ({examples(lost)})."
             )
             suspects = sorted(holders.get(type_id, ())) or None
             log.error(Invariant.COVERAGE, message, type=name, partitions=suspects)
@@ -124,7 +123,7 @@ def _report_repeats(
         if len(twice := repeated(ids)):
             message = (
                 f"Partition {part.index} owns {counted(len(twice), noun)} of type {names[type_id]}"
-                f" more than once (original ids {examples(twice)})."
+                f" more than once ({examples(twice)})."
             )
             log.error(Invariant.COVERAGE, message, partition=part.index, type=names[type_id])
             log.doubt(noun, part.new_ids(noun, type_id, np.isin(ids, twice)))
@@ -137,7 +136,7 @@ def _report_repeats(
         shared = np.flatnonzero(marks[type_id] == _SHARED)
         message = (
             f"More than one of the partitions {spans(partitions)} owns {counted(len(shared), noun)}"
-            f" of type {names[type_id]} (original ids {examples(shared)})."
+            f" of type {names[type_id]} ({examples(shared)})."
         )
         log.error(Invariant.COVERAGE, message, type=names[type_id], partitions=sorted(partitions))
         holders.setdefault(type_id, set()).update(partitions)

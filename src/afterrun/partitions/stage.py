@@ -20,7 +20,6 @@ from afterrun.partitions.invariants import Invariant
 from afterrun.partitions.layout import make_layout
 from afterrun.partitions.log import Gap, Log
 from afterrun.partitions.outcomes import Outcomes, verdict_of
-from afterrun.partitions.traits import DEGREE
 from afterrun.partitions.verify import Unit, Verdict, verify_partition
 
 __all__ = ["Plan", "Unit", "Verdict", "combine", "plan", "verify_partition"]
@@ -78,8 +77,8 @@ def combine(plan: Plan, verdicts: Sequence[Verdict | Lost]) -> StageResult:
     findings += [finding for log in (whole, *logs) for finding in log.remarks]
     findings += outcomes.findings()
     findings += imbalance_findings(rows, plan.inputs.max_imbalance) if rows else []
-    tables = {"partition": rows, "partition_check": [row for own in check_rows for row in own]}
-    return StageResult(findings, outcomes.checks(), tables)
+    checks = [row for own in check_rows for row in own]
+    return StageResult(findings, outcomes.checks(), {"partition": rows, "partition_check": checks})
 
 
 def _received(unit: Unit, verdict: Verdict | Lost) -> Verdict:
@@ -99,11 +98,8 @@ def _weigh(units: Sequence[Unit], verdicts: Sequence[Verdict], whole: Log) -> No
     unequal = agreement.unequal_sums(layout, evidence.catalog, verdicts)
     if not any(log.has_failed(*_EXPLAINS_SUMS) for log in (whole, *logs)):
         agreement.report_sums(layout, unequal, whole)
-    has_all_edges = len(evidence.sources.ends) == len(layout.sides["edge"].types)
-    knows_sources = layout.sides["node"].has_original_ids or bool(evidence.sources.owners)
-    are_degrees_right = all(trait != DEGREE for _, _, trait in unequal)
-    are_owners_right = has_all_edges and knows_sources and are_degrees_right
-    blame.word_faults(layout, [unit.files for unit in units], logs, are_owners_right)
+    open_disputes = blame.open_disputes(layout, evidence.sources, unequal)
+    blame.word_faults(layout, [unit.files for unit in units], logs, open_disputes)
 
 
 def _partition_rows(

@@ -163,11 +163,11 @@ def _compare_copy(fields: _Fields, ends: _Ends, copy_fields: _Fields, copy_ends:
         if not np.array_equal(field, fields["node"].get(name, field)):
             raise MalformedGraphError(f"its node field {name} differs from graph.dgl's")
     shared = [name for name in fields["edge"] if name in copy_fields["edge"]]
-    keys = (
+    keys, copy_keys = (
         np.sort(mixed(len(pair[0]), *pair, *(by_noun["edge"][name] for name in shared)))
         for by_noun, pair in ((fields, ends), (copy_fields, copy_ends))
     )
-    if not np.array_equal(*keys):
+    if not np.array_equal(keys, copy_keys):
         raise MalformedGraphError("its edges differ from graph.dgl's")
 
 

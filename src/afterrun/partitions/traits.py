@@ -1,4 +1,4 @@
-"""What tells items apart when there are no original ids: features, owner, and the nodes at the ends.
+"""What tells items apart when there are no original ids: features, owner, and an edge's ends.
 
 Each trait gives each item a key, in the same way for the dataset and for a partition. A
 partition's keys must all be among the dataset's, and those of all partitions must add up to them.

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from afterrun.core.findings import Finding
 from afterrun.jobs.commands import analyze
-from afterrun.jobs.workspace import Resources
+from afterrun.jobs.resources import Resources
 from afterrun.simulate.ascend import write_job
 from afterrun.simulate.scenario import Scenario
 from afterrun.simulate.timeline import play
@@ -131,6 +131,7 @@ def make_case(seed: int) -> Case:
     is_partial = job.tp * job.dp >= 4 and rng.random() < 0.25
     lost = set(rng.sample(ranks, rng.randint(1, job.world_size // 4))) if is_partial else set()
     if seed % 3 == 0:
+        job = replace(job, load_spread=rng.choice((0, 0, 0, 0, 0.03, 0.1)))
         return Case("healthy", job, sorted(set(ranks) - lost), has_metadata)
 
     fault = rng.choice(RANK_FAULTS + LINK_FAULTS)
@@ -143,6 +144,8 @@ def make_case(seed: int) -> Case:
 
     while (cost := 1 - sound_ms / min(map(step_ms, alone))) < aim:
         strength *= min(max(aim / max(cost, 1e-9), 1.1), 2)
+    if len(where) > 1 and fault in RANK_FAULTS and job.tp * job.dp <= 2 * len(where):
+        lost = set()  # or most of the captured stage might be slow
     culprits = [frozenset(where)] if fault in LINK_FAULTS else where
     return Case(
         fault if len(where) > 1 or fault in RANK_FAULTS[:3] else "slower",
@@ -178,7 +181,7 @@ def summarise(outcomes: Sequence[Outcome]) -> list[Figure]:
     healthy = [it for it in outcomes if not it.case.culprits]
     right, alarms = sum(it.is_right for it in faulty), sum(not it.is_right for it in healthy)
     errors = sorted(error for it in faulty if (error := it.cost_error) is not None)
-    error = statistics.median(errors)
+    error, high_error = statistics.median(errors), errors[len(errors) * 9 // 10]
     return [
         Figure(
             "Diagnosis: exactly the planted ranks or link are named, in simulated jobs",
@@ -196,7 +199,7 @@ def summarise(outcomes: Sequence[Outcome]) -> list[Figure]:
         ),
         Figure(
             f"Diagnosis: error of the cost, in {len(errors)} jobs with one fault",
-            f"{error:.1%} at the median, {errors[len(errors) * 9 // 10]:.1%} at the 90th percentile",
+            f"{error:.1%} at the median, {high_error:.1%} at the 90th percentile",
             result=f"{error:.1%}",
             target="at most 10% at the median",
             is_met=error <= 0.1,

@@ -7,13 +7,11 @@ import numpy as np
 from sqlalchemy import Connection
 
 from afterrun.diagnosis.operators import Series, load_series
-from afterrun.diagnosis.robust import Floats, known, mean, median
+from afterrun.diagnosis.robust import Floats, mean, median
 from afterrun.diagnosis.roles import Roles, find_roles
 from afterrun.diagnosis.thresholds import Thresholds
 from afterrun.diagnosis.timings import Timings, load_timings
 from afterrun.diagnosis.waits import Waits, measure_waits
-
-_MOST_OVERLAP = 0.05  # of a step, for gaps between operators to count as work
 
 
 @dataclass(frozen=True)
@@ -35,6 +33,10 @@ class Evidence:
     def min_cost_ms(self) -> float:
         return self.step_ms * self.thresholds.min_cost_percent / 100
 
+    @property
+    def min_excess_ms(self) -> float:
+        return self.step_ms * self.thresholds.min_excess_percent / 100
+
     @cached_property
     def work_ms(self) -> Floats:
         """Time outside communication, by step and rank."""
@@ -47,15 +49,14 @@ class Evidence:
 
     @cached_property
     def is_overlapped(self) -> bool:
-        overlapped_ms = known(median(mean(self.timings.overlapped_ms))) or 0
-        return overlapped_ms > _MOST_OVERLAP * self.step_ms
+        """Whether operators run beside computation, so that gaps between them are not work."""
+        return bool((mean(self.timings.overlapped_ms) > self.min_excess_ms / 2).any())
 
     @cached_property
     def is_replayable(self) -> bool:
-        """Whether every wait is known, together with the rank that it is for."""
-        traces = self.waits.traces
-        is_complete = bool(traces) and all(trace.is_complete for trace in traces)
-        return is_complete and self.waits.is_chained and self.timings.is_whole_job
+        """Whether the operators of most of the job show who waits for whom."""
+        is_most = 2 * len(self.timings.places) > self.timings.profiling.least_world_size
+        return bool(self.waits.traces and self.waits.is_chained and is_most)
 
 
 def gather(connection: Connection, result_id: int, thresholds: Thresholds) -> Evidence:

@@ -8,10 +8,8 @@ from afterrun.core.findings import Finding, counted, spans
 from afterrun.core.results import Check
 from afterrun.diagnosis import codes
 from afterrun.diagnosis.evidence import Evidence
-from afterrun.diagnosis.robust import Floats, median, sigma
+from afterrun.diagnosis.robust import FEWEST_STEPS, Floats, median, sigma
 from afterrun.diagnosis.summary import number
-
-FEWEST_STEPS = 3
 
 _UNEVEN_SHARE = 0.08  # of a step
 _STALL_SHARE, _STALL_MS, _STALL_SIGMAS = 0.25, 50.0, 8
@@ -47,16 +45,6 @@ def stage_imbalance(evidence: Evidence) -> Iterator[Finding]:
             f"of a {number(evidence.step_ms)} ms step.",
             stage=stage,
         )
-
-
-def unexplained_block(evidence: Evidence, columns: Sequence[int]) -> Finding:
-    ranks = [evidence.timings.places[column].rank for column in columns]
-    return codes.STAGE_IMBALANCE(
-        f"Rank {spans(ranks)} work longer than the others. They may be a heavy pipeline stage or "
-        "slow hardware: the captures hold no groups and no layout to tell.",
-        advice="Capture communication too (level 1 on Ascend), or the job's parallel sizes.",
-        ranks=ranks,
-    )
 
 
 def uneven_load(evidence: Evidence, slow_columns: Sequence[int]) -> Iterator[Finding]:

@@ -1,16 +1,16 @@
 """What faults cost: by replay where the run allows it, else between two bounds."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from afterrun.diagnosis.evidence import Evidence
 from afterrun.diagnosis.replay import Repair, costs_ms
+from afterrun.diagnosis.robust import median, standard_error
 from afterrun.diagnosis.summary import number
 
 _MOST_REPLAYED = 12
-_LEAST_ERROR = 0.03  # of a cost; a replay is never that exact
+_LEAST_ERROR = 0.03  # of a cost
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Fault:
 class Cost(NamedTuple):
     low_ms: float
     high_ms: float
-    replayed_ms: float | None = None
+    best_ms: float  # the replay's own figure; failing that, what the fault adds where it is
 
     @property
     def range_ms(self) -> tuple[float, float]:
@@ -40,8 +40,19 @@ class Cost(NamedTuple):
         )
 
 
+def _margin_ms(cost_ms: float, error_ms: float) -> float:
+    return min(max(2 * error_ms, _LEAST_ERROR * cost_ms), cost_ms)
+
+
+def _bounds(fault: Fault) -> Cost:
+    own_ms = max(fault.own_ms, 0)
+    margin_ms = _margin_ms(own_ms, fault.error_ms)
+    sure_ms = min(fault.sure_ms, own_ms) if fault.sure_ms > 0 else 0
+    return Cost(max(sure_ms - margin_ms, 0), own_ms + margin_ms, own_ms)
+
+
 def price(evidence: Evidence, faults: Sequence[Fault]) -> list[Cost]:
-    costs = [Cost(min(max(fault.sure_ms, 0), fault.own_ms), fault.own_ms) for fault in faults]
+    costs = list(map(_bounds, faults))
     if not evidence.is_replayable or not 0 < len(faults) <= _MOST_REPLAYED:
         return costs
     repairs = [repair for fault in faults if (repair := fault.repair())]
@@ -50,10 +61,13 @@ def price(evidence: Evidence, faults: Sequence[Fault]) -> list[Cost]:
     if replayed is None:
         return costs
     for index, (fault, steps_ms) in enumerate(zip(faults, replayed, strict=True)):
-        cost_ms = max(float(steps_ms.mean()), 0)
-        error_ms = float(steps_ms.std()) / math.sqrt(len(steps_ms))
-        margin_ms = max(2 * error_ms, 2 * fault.error_ms, _LEAST_ERROR * cost_ms)
+        cost_ms, error_ms = max(float(median(steps_ms)), 0), standard_error(steps_ms)
+        margin_ms = _margin_ms(cost_ms, max(error_ms, fault.error_ms))
         is_hidden = cost_ms < evidence.min_cost_ms  # by slack, which another night may not have
+        if is_hidden and not evidence.timings.is_whole_job:
+            continue  # or the delay travels through ranks that were not captured
+        if cost_ms < fault.sure_ms / 4:
+            continue  # the step times contradict it, so the operators' order must be wrong
         high_ms = max(fault.own_ms, cost_ms) if is_hidden else cost_ms + margin_ms
-        costs[index] = Cost(max(cost_ms - margin_ms, 0), high_ms, cost_ms)
+        costs[index] = Cost(cost_ms - margin_ms, high_ms, cost_ms)
     return costs

@@ -23,7 +23,8 @@ class Repair(NamedTuple):
 def costs_ms(traces: Sequence[Trace], repairs: Sequence[Repair]) -> Floats | None:
     """Time that each fault loses, by step, if it is the only one: two can hide each other.
 
-    `None` if the ranks' orders of operators contradict each other, as overlapped ones can.
+    `None` if a fault's rank waits for partners that are not known, or if the ranks' orders of
+    operators contradict each other, as overlapped ones can.
     """
     faults = np.arange(len(repairs))
     columns = [repair.column for repair in repairs]
@@ -34,7 +35,7 @@ def costs_ms(traces: Sequence[Trace], repairs: Sequence[Repair]) -> Floats | Non
         if not _play(trace, [repair.savings[index] for repair in repairs], ahead_ms):
             return None
         lost_ms.append(ahead_ms[columns, -1] - ahead_ms[columns, faults])
-    return np.diff(lost_ms, axis=0).T
+    return np.diff(lost_ms, axis=0).T if np.isfinite(lost_ms).all() else None
 
 
 def _play(trace: Trace, savings: Sequence[tuple[Ints, Floats]], ahead_ms: Floats) -> bool:
@@ -74,8 +75,10 @@ def _fold(trace: Trace, savings: Sequence[tuple[Ints, Floats]]) -> tuple[Ints, F
     heads = np.flatnonzero(begins_run[meeting])
 
     leads_ms, gains_ms = np.empty((2, len(heads), len(savings) + 1), np.float32)
+    # Nothing tells what would hold up a loose rank, so it is taken to hold up no one.
+    is_loose = np.repeat(trace.is_loose, np.diff(trace.first))
     for world in range(len(savings) + 1):
-        lead_ms = trace.wait_ms.copy()
+        lead_ms = np.where(is_loose, np.inf, trace.wait_ms)
         for fault, (operators, saved_ms) in enumerate(savings):
             if fault != world:
                 lead_ms[operators] += saved_ms

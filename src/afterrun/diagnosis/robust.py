@@ -10,6 +10,9 @@ Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 
+FEWEST_STEPS = 3  # from which a median step outvotes an odd one
+MEDIAN_ERROR = 1.25  # times that of a mean
+
 _MAD_TO_SIGMA = 1.4826
 _FALSE_ALARMS_PER_JOB = 0.002
 _MOST_SIGMAS = 10.0
@@ -36,7 +39,7 @@ def sigma(deviations: Any) -> float:
 
 def standard_error(values: Floats) -> float:
     """Of the median of `values`."""
-    return 1.25 * sigma(values - median(values)) / math.sqrt(max(1, len(values)))
+    return MEDIAN_ERROR * sigma(values - median(values)) / math.sqrt(max(1, len(values)))
 
 
 def sigmas_needed(compared: int, freedom: float = math.inf) -> float:

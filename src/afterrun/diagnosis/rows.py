@@ -71,7 +71,7 @@ def link_rows(flows: Sequence[Flow], slow: Collection[Ends]) -> Iterator[LinkSum
 def op_kind_rows(connection: Connection, evidence: Evidence) -> list[OpKindSummary]:
     query = select(*comm_group.c["group_key", "parallel_name"])
     groups = connection.execute(query.where(comm_group.c.result_id == evidence.timings.result_id))
-    names = {key: name for key, name in groups}
+    names = dict(groups.all())
     totals: dict[tuple[str, str | None], Floats] = defaultdict(lambda: np.zeros(3))
     for (group_key, kind), sums in evidence.waits.kinds.items():
         totals[kind, names.get(group_key)] += sums

@@ -14,7 +14,7 @@ from afterrun.diagnosis.evidence import Evidence
 from afterrun.diagnosis.links import Ends, Flow
 from afterrun.diagnosis.pricing import Cost, Fault
 from afterrun.diagnosis.replay import Repair
-from afterrun.diagnosis.robust import Flags, sigmas_needed
+from afterrun.diagnosis.robust import Flags, mean, sigmas_needed
 from afterrun.diagnosis.summary import number
 from afterrun.diagnosis.timings import Place
 from afterrun.diagnosis.waits import Trace
@@ -70,19 +70,34 @@ def _meeting_of(flow: Flow) -> object:
     return flow.group_key, flow.op_kind, flow.ends.pair if flow.is_p2p else None
 
 
+def _columns(evidence: Evidence, link: SlowLink) -> list[int]:
+    """Of those of its ends that were captured."""
+    column_of = evidence.timings.column_of
+    return [column_of[rank] for rank in link.flows[0].ends[:2] if rank in column_of]
+
+
+def delay_at_ends_ms(evidence: Evidence, links: Sequence[SlowLink]) -> dict[int, float]:
+    return {column: link.extra_ms for link in links for column in _columns(evidence, link)}
+
+
 def link_faults(evidence: Evidence, links: Sequence[SlowLink]) -> Iterator[Fault]:
+    work_ms = mean(evidence.work_ms)
+    slack_ms = np.nan_to_num(np.fmax.reduce(work_ms) - work_ms)
+    overlapped_ms = np.nan_to_num(mean(evidence.timings.overlapped_ms))
     for link in links:
         own_ms = sum(delay_ms for _, delay_ms in link.delays)
-        # In a pipeline, or under computation, any part of a longer transfer may be hidden.
-        is_exposed = len(evidence.roles.members) == 1 and not evidence.is_overlapped
-        sure_ms = own_ms * is_exposed
+        # Ranks with less work than the busiest have time to spare, and computation hides transfer.
+        hidden_ms = min(
+            (slack_ms[c] + overlapped_ms[c] for c in _columns(evidence, link)), default=own_ms
+        )
+        sure_ms = own_ms - float(hidden_ms)
         yield Fault(own_ms or link.extra_ms, sure_ms, 0.0, partial(_repair, evidence, link))
 
 
 def _repair(evidence: Evidence, link: SlowLink) -> Repair | None:
     """A shorter transfer ends a meeting sooner, just as if all members had come sooner."""
-    column = evidence.timings.column_of.get(link.flows[0].ends.src_rank or 0)
-    if column is None or link.flows[0].ends.unnamed or evidence.is_overlapped:
+    columns = _columns(evidence, link)
+    if len(columns) < 2 or evidence.is_overlapped:
         return None
     savings = []
     for trace in evidence.waits.traces:
@@ -96,7 +111,7 @@ def _repair(evidence: Evidence, link: SlowLink) -> Repair | None:
             saved_ms += (transfer_ms * carried)[trace.meeting] * min(delay_ms / total_ms, 1)
         operators = np.flatnonzero(saved_ms)
         savings.append((operators, saved_ms[operators]))
-    return Repair(column, savings)
+    return Repair(columns[0], savings)
 
 
 def _meetings_over(trace: Trace, flow: Flow) -> Flags:
@@ -116,8 +131,7 @@ def _meetings_over(trace: Trace, flow: Flow) -> Flags:
 
 
 def is_worth_naming(evidence: Evidence, link: SlowLink, cost: Cost) -> bool:
-    cost_ms = cost.high_ms if cost.replayed_ms is None else cost.replayed_ms
-    return cost_ms >= evidence.min_cost_ms or link.slowdown >= _PLAIN_SLOWDOWN
+    return cost.best_ms >= evidence.min_cost_ms or link.slowdown >= _PLAIN_SLOWDOWN
 
 
 def link_finding(evidence: Evidence, link: SlowLink, cost: Cost) -> Finding:

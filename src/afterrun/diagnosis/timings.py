@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from sqlalchemy import Connection, Select, func, select
 
-from afterrun.diagnosis.robust import Floats, median
+from afterrun.diagnosis.robust import Floats, mean, median
 from afterrun.store import bulk
 from afterrun.store.tables.profiles import op_series, profiling, rank, step_time
 
+_IN_STEP_SPREAD = 0.02  # of a step
 _UNMARKED = -(1 << 52)  # stands for a NULL step
 
 
@@ -49,6 +50,14 @@ class Timings:
         return {place.rank: column for column, place in enumerate(self.places)}
 
     @cached_property
+    def columns_by_host(self) -> dict[str, list[int]]:
+        by_host: dict[str, list[int]] = {}
+        for column, place in enumerate(self.places):
+            if place.host:
+                by_host.setdefault(place.host, []).append(column)
+        return by_host
+
+    @cached_property
     def work_ms(self) -> Floats:
         """Time outside communication. A rank that only waits for another has no more of it."""
         parts_ms = self.computing_ms + self.free_ms
@@ -61,6 +70,13 @@ class Timings:
     @cached_property
     def step_ms(self) -> float:
         return float(median(self.each_step_ms))
+
+    @cached_property
+    def is_in_step(self) -> bool:
+        """Whether all ranks' steps are about as long, as they are if ranks wait for each other."""
+        durations_ms = mean(self.duration_ms)
+        spread_ms = np.fmax.reduce(durations_ms) - np.fmin.reduce(durations_ms)
+        return bool(spread_ms < _IN_STEP_SPREAD * self.step_ms)
 
     @property
     def is_whole_job(self) -> bool:

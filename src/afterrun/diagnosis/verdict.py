@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection
 
-from afterrun.core.results import Check, StageResult
+from afterrun.core.results import StageResult
 from afterrun.diagnosis import patterns, rows, slow_links, slow_ranks, traffic
+from afterrun.diagnosis.doubts import doubt_about, rank_check
 from afterrun.diagnosis.evidence import gather
 from afterrun.diagnosis.links import load_flows
 from afterrun.diagnosis.pricing import price
@@ -17,10 +18,10 @@ from afterrun.diagnosis.thresholds import Thresholds
 def judge(connection: Connection, result_id: int, thresholds: Thresholds) -> StageResult:
     evidence = gather(connection, result_id, thresholds)
     flows = load_flows(connection, evidence.timings)
-    suspects = slow_ranks.suspects_of(evidence)
-    block = [s.column for s in suspects] if slow_ranks.may_be_a_stage(evidence, suspects) else []
-    suspects = [] if block else suspects
     links = slow_links.find_slow_links(evidence, flows)
+    suspects = slow_ranks.suspects_of(evidence, slow_links.delay_at_ends_ms(evidence, links))
+    doubt = doubt_about(evidence, suspects)
+    suspects = [] if doubt else suspects
 
     faults = [*slow_ranks.rank_faults(evidence, suspects), *slow_links.link_faults(evidence, links)]
     costs = price(evidence, faults)
@@ -41,7 +42,7 @@ def judge(connection: Connection, result_id: int, thresholds: Thresholds) -> Sta
     of_packets, packet_check = traffic.small_packets(connection, evidence)
 
     findings = [
-        *slow_ranks.slow_hosts(evidence, of_ranks),
+        *slow_ranks.slow_hosts(evidence, set(slow_columns)),
         *of_ranks,
         *of_links,
         *traffic.retransmissions(connection, evidence),
@@ -49,13 +50,10 @@ def judge(connection: Connection, result_id: int, thresholds: Thresholds) -> Sta
         *patterns.uneven_load(evidence, slow_columns),
         *patterns.stalls(evidence),
         *of_packets,
+        *([doubt.finding] if doubt else []),
     ]
-    rank_check = slow_ranks.rank_check(evidence, has_named=bool(of_ranks))
-    if block:
-        findings.append(patterns.unexplained_block(evidence, block))
-        rank_check = Check(rank_check.name, False, "the pipeline stages are not known")
     checks = [
-        rank_check,
+        rank_check(evidence, slow_columns, doubt),
         slow_links.link_check(flows),
         *patterns.pattern_checks(evidence),
         packet_check,

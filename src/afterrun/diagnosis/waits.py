@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 
 from afterrun.diagnosis.matching import meetings
 from afterrun.diagnosis.operators import Operators, Series, load_operators
-from afterrun.diagnosis.robust import Floats, Ints
+from afterrun.diagnosis.robust import Flags, Floats, Ints
 from afterrun.diagnosis.timings import Timings
 
 _MOST_KEPT_OPERATORS = 1_200_000  # beyond the first step
@@ -30,10 +30,10 @@ class Trace:
     first: Ints  # where each rank begins, and last where all end
     series_of: Ints
     meeting: Ints
-    gap_ms: Floats  # since the rank's last operator ended; 0 if that was not captured
+    gap_ms: Floats  # since the rank's last operator ended; 0 if nothing tells
     wait_ms: Floats
     transfer_ms: Floats
-    is_complete: bool  # whether nearly all waiting is for a known partner
+    is_loose: Flags  # by rank: whether it waits much for partners that are not known
 
     def of(self, column: int) -> slice:
         return slice(self.first[column], self.first[column + 1])
@@ -71,22 +71,27 @@ def measure_waits(
             disorder.append(True)
             continue
         ended_ms = (ended_ms if step is not None and last_step == step - 1 else unknown_ms).copy()
+        is_first = np.isnan(ended_ms) & ~np.isnan(waits.elapse_ms[row])
         order, first, gap_ms = _add_gaps(waits, row, ops, ended_ms)
         last_step, span_ms = step, np.fmax.reduce(waits.span_ms[row])
         allowed_ms = wait_ms.sum() / 2 + _NEGLIGIBLE * np.nansum(waits.span_ms[row])
         disorder.append(bool(_scatter_ms(ops, meeting) > allowed_ms))
         if kept < _MOST_KEPT_OPERATORS and len(waits.traces) < _MOST_KEPT_STEPS:
             kept += len(order)
+            if timings.is_in_step:  # what the operators leave of a step lies before the first
+                gap_ms[first[:-1][is_first]] = np.fmax(
+                    timings.duration_ms[row] - waits.span_ms[row], 0
+                )[is_first]
             arrays = ops.series_of[order], meeting[order], gap_ms, wait_ms[order]
-            is_complete = bool(loose_ms <= _NEGLIGIBLE * span_ms and np.diff(first).all())
+            is_loose = (loose_ms > _NEGLIGIBLE * span_ms) | (np.diff(first) == 0)
             transfer_ms = (ops.elapse_ms - wait_ms)[order]
-            waits.traces.append(Trace(row, own, first, *arrays, transfer_ms, is_complete))
+            waits.traces.append(Trace(row, own, first, *arrays, transfer_ms, is_loose))
     waits.is_chained = 2 * sum(disorder) < len(disorder)
     return waits
 
 
-def _add_waits(waits: Waits, row: int, ops: Operators, meeting: Ints) -> tuple[Floats, float]:
-    """Each operator's wait, and the most that a rank waits for partners that are not known.
+def _add_waits(waits: Waits, row: int, ops: Operators, meeting: Ints) -> tuple[Floats, Floats]:
+    """Each operator's wait, and how long each rank waits for partners that are not known.
 
     The member that takes least came last, so what any other takes beyond that is waiting.
     Profilers' own figures for waiting are not used: they often book it as idle time.
@@ -107,13 +112,13 @@ def _add_waits(waits: Waits, row: int, ops: Operators, meeting: Ints) -> tuple[F
         np.add.reduceat(values, starts, dtype=float)
         for values in (elapse_ms, wait_ms + beyond_ms * is_p2p, lateness_ms, beyond_ms)
     ]
-    by_rank = [np.bincount(columns, each)[columns] for each in sums]
+    by_rank = [np.bincount(columns, each)[columns] for each in sums[:3]]
     waits.elapse_ms[row, columns], waits.wait_ms[row, columns] = by_rank[:2]
     if others.any():
         waits.lateness_ms[row, columns] = by_rank[2]
     for series, totals in zip(ops.series, np.c_[np.diff(ops.first), *sums[:2]], strict=True):
         waits.kinds[series.group_key, series.op_kind] += totals
-    return wait_ms, float(by_rank[3].max())
+    return wait_ms, np.bincount(columns, sums[3], waits.wait_ms.shape[1])
 
 
 def _add_gaps(

@@ -12,10 +12,9 @@ import numpy as np
 from afterrun.profiles.ascend_framework import METADATA, OUTPUT
 from afterrun.profiles.ascend_names import group_hash
 from afterrun.profiles.ascend_records import TRANSPORTS, OpRecord, TimeInfo, Traffic, ratio
-from afterrun.profiles.ascend_steps import step_from_totals
 from afterrun.profiles.intervals import covered_us
 from afterrun.profiles.matrix import link_of, to_picks
-from afterrun.profiles.model import Group, Series, StepTime
+from afterrun.profiles.model import Group, Series, StepTime, step_from_totals
 from afterrun.simulate.ascend_files import Recording, write_databases, write_text
 from afterrun.simulate.scenario import Scenario
 from afterrun.simulate.timeline import Event, Timeline, play, transport_between

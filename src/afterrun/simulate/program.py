@@ -1,5 +1,6 @@
 """What the ranks of one pipeline stage do in a step: a one-forward-one-backward schedule."""
 
+import math
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -18,6 +19,7 @@ class Instruction(NamedTuple):
     among: Among
     size_mb: float
     is_blocking: bool = True
+    noise_share: float = 1.0  # below 1 if the work is several pieces, whose noise evens out
 
 
 def program(job: Scenario, stage: int) -> list[Instruction]:
@@ -29,12 +31,14 @@ def program(job: Scenario, stage: int) -> list[Instruction]:
         "previous": stage == 0,
         "world": False,
     }
-    kept, carried_ms = [], 0.0
+    kept, carried_ms = [], []
     for instruction in _schedule(job, stage):
-        carried_ms += instruction.work_ms
+        carried_ms.append(instruction.work_ms)
         if not is_absent[instruction.among]:
-            kept.append(instruction._replace(work_ms=carried_ms))
-            carried_ms = 0.0
+            work_ms = sum(carried_ms)
+            noise_share = math.hypot(*carried_ms) / work_ms
+            kept.append(instruction._replace(work_ms=work_ms, noise_share=noise_share))
+            carried_ms = []
     return kept
 
 

@@ -94,11 +94,11 @@ class _Cluster:
         self.owed_ms = self._by_rank(job.late_once_ms) + self._by_rank(stalls_ms)
         self.load[self.grid] = self.rare_rng.lognormal(0, job.load_spread, (1, job.dp, 1))
 
-    def _work(self, ranks: Ranks, work_ms: float) -> Floats:
+    def _work(self, ranks: Ranks, instruction: Instruction) -> Floats:
         """Computing and free time, a row for each."""
         job, count = self.job, len(ranks)
-        own_ms = work_ms * self.rng.lognormal(0, job.noise, count) * self.device_spread[ranks]
-        own_ms *= self.load[ranks]
+        noise = self.rng.lognormal(0, job.noise * instruction.noise_share, count)
+        own_ms = instruction.work_ms * noise * self.device_spread[ranks] * self.load[ranks]
         parts_ms = np.outer((1 - _FREE_SHARE, _FREE_SHARE), own_ms)
         if job.spike_share:
             is_spike = self.rare_rng.random(count) < job.spike_share
@@ -116,7 +116,7 @@ class _Cluster:
         is_sending = np.zeros(job.world_size, bool)
         for stage, instruction in stages.items():
             ranks = self.grid[stage].ravel()
-            computing_ms[ranks], free_ms[ranks] = self._work(ranks, instruction.work_ms)
+            computing_ms[ranks], free_ms[ranks] = self._work(ranks, instruction)
             is_sending[ranks] = instruction.kind != "receive"
         ready_ms = start_ms[:] = self.clock_ms + computing_ms + free_ms
         if first.among in ("dp", "world"):  # these queue behind the buckets that are under way

@@ -1,0 +1,50 @@
+import pytest
+
+from afterrun.simulate.scenario import Scenario
+from tests.diagnosis.helpers import analysed, op_rows, steady, stored, timed_rows
+
+
+@pytest.mark.parametrize("has_metadata", [True, False])
+def test_a_heavy_stage_blames_no_rank(tmp_path, has_metadata):
+    run = analysed(tmp_path, Scenario(dp=1, pp=4, stage_load={2: 1.5}), has_metadata=has_metadata)
+    assert [(it.code, it.subject) for it in run.findings] == [("stage-imbalance", {"stage": 2})]
+    assert run.status == "ok"
+
+
+@pytest.mark.parametrize("steps", [1, 8])
+def test_uneven_batches_blame_no_rank(tmp_path, steps):
+    job = (
+        Scenario(dp=4, pp=1, load_spread=0.2, steps=8)
+        if steps > 1
+        else Scenario(load_spread=0.2, steps=1)
+    )
+    assert [finding.code for finding in analysed(tmp_path, job).findings] == ["uneven-load"]
+
+
+def test_a_stall_is_told_with_its_step_and_rank(tmp_path):
+    (finding,) = analysed(tmp_path, Scenario(steps=6, stalls_ms={(13, 3): 600.0})).findings
+    assert (finding.code, finding.subject) == ("stall", {"steps": [13]})
+    assert "rank 3 (node000, device 3)" in finding.message
+    assert finding.cost_ms[0] == pytest.approx(100, rel=0.1)
+
+
+def _with_traffic(tmp_path, transport, packet_mb, packet_count, time_ms):
+    rows = timed_rows(steady(80, 80)) | op_rows([(1, 0, "world", "allreduce", 0, time_ms)])
+    traffic = {"rank": 1, "series": 0, "op_index": 0, "transport": transport}
+    traffic |= {"packet_mb": packet_mb, "packet_count": packet_count, "packet_ms": time_ms}
+    traffic |= {"size_mb": packet_mb * packet_count, "transit_ms": time_ms}
+    return [it.code for it in stored(tmp_path / "s.db", rows | {"op_traffic": [traffic]}).findings]
+
+
+@pytest.mark.parametrize(
+    ("traffic", "expected"),
+    [
+        (("RDMA", 8.0, 2, 4400.0), ["rdma-retransmission"]),
+        (("RDMA", 8.0, 10_000, 4400.0), []),
+        (("HCCS", 8.0, 2, 4400.0), []),
+        (("HCCS", 0.004, 2000, 14.0), ["small-packets"]),
+        (("HCCS", 0.004, 20, 0.14), []),
+    ],
+)
+def test_what_packets_show(tmp_path, traffic, expected):
+    assert _with_traffic(tmp_path, *traffic) == expected

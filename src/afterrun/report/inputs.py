@@ -1,9 +1,13 @@
 """What the run was made of: its launch settings, and the capture chosen for each rank."""
 
+import os
+from collections.abc import Sequence
+from typing import Any
+
 from sqlalchemy import Connection
 
 from afterrun.core.findings import counted
-from afterrun.report.parts import Marked, Section, table
+from afterrun.report.parts import Cell, Marked, Section, Table, table
 from afterrun.report.places import Places
 from afterrun.report.rendering import moment
 from afterrun.store.runs import Run
@@ -30,44 +34,38 @@ def launch_section(connection: Connection, run: Run) -> Section | None:
             ],
             "Value": [Marked("not kept", "quiet") if it.value is None else it.value for it in rows],
             "Default": [row.default_value for row in rows],
-            "Set in": [_within(run, row.source) for row in rows],
+            "Set in": [row.source.replace(f"{run.folder}/", "") for row in rows],
         },
         shown=20,
     )
-    lead = f"{len(rows):,} of {counted(len(variables), 'known variable')} set to other than the default."
+    lead = f"Not at their defaults: {len(rows):,} of {counted(len(variables), 'known variable')}."
     return Section("launch", "Launch settings", lead, below=[listing])
 
 
 def capture_section(connection: Connection, run: Run, places: Places) -> Section | None:
-    rows = list(connection.execute(by_run(capture).where(run_result.c.run_id == run.run_id)))
-    if not rows:
+    query = by_run(capture).where(run_result.c.run_id == run.run_id)
+    if not (rows := connection.execute(query.order_by(capture.c.rank.nulls_last())).all()):
         return None
-    uses = [
-        (Marked("passed over", "quiet"), 1, row)
-        if not row.is_chosen
-        else ("read", 2, row)
-        if row.rank in places.read
-        else (Marked("not read", "invalid"), 0, row)
-        for row in rows
-    ]
-    uses.sort(key=lambda it: (it[1], it[2].rank is None, it[2].rank))
-    rows = [row for *_, row in uses]
-    listing = table(
-        "",
-        {
-            "Rank": [None if row.rank is None else str(row.rank) for row in rows],
-            "Capture": [_within(run, row.path) for row in rows],
+    folder = os.path.commonpath([os.path.dirname(row.path) for row in rows])
+
+    def listing(caption: str, rows: Sequence[Any]) -> Table:
+        columns: dict[str, Sequence[Cell]] = {
+            "Rank": [_rank_cell(row.rank, row.is_chosen, places) for row in rows],
+            "Capture": [row.path.removeprefix(folder).lstrip("/") for row in rows],
             "Form": [f"{row.format}, {row.form}" for row in rows],
             "Made": [row.captured_at and moment(row.captured_at) for row in rows],
-            "Use": [use for use, *_ in uses],
             "Why": [row.reason for row in rows],
-        },
-        shown=8,
-    )
-    chosen = sum(row.is_chosen for row in rows)
-    lead = f"{chosen:,} chosen of {counted(len(rows), 'capture')}."
-    return Section("captures", "Captures", lead, below=[listing])
+        }
+        return table(caption, columns, shown=6)
+
+    chosen = sorted((row for row in rows if row.is_chosen), key=lambda row: row.rank in places.read)
+    others = [row for row in rows if not row.is_chosen]
+    lead = f"{counted(len(rows), 'capture')} in {folder}; {len(chosen):,} chosen."
+    tables = [listing("Chosen" if others else "", chosen), listing("Passed over", others)]
+    return Section("captures", "Captures", lead, below=tables)
 
 
-def _within(run: Run, path: str) -> str:
-    return path.removeprefix(f"{run.folder}/")
+def _rank_cell(rank: int | None, is_chosen: bool, places: Places) -> Cell:
+    if is_chosen and rank not in places.read:
+        return Marked(f"{rank}, not read", "invalid")
+    return None if rank is None else str(rank)

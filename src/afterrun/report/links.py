@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import groupby
 from math import inf
-from statistics import fmean, median
+from statistics import fmean
 from typing import Any
 
-from afterrun.core.findings import counted
+from afterrun.core.findings import counted, spans
 from afterrun.diagnosis.summary import LinkSummary, number
 from afterrun.report import plotting as plot
 from afterrun.report.parts import Chart, Section, Table, table
@@ -21,7 +21,8 @@ _SCALE = [
     [0.9, "#bfe0f5"],
     [1, "#bfe0f5"],
 ]
-_MOST_LISTED = 100
+_LEAST_TRANSIT_MS = 0.1  # in a step; a link that is busy for less shows latency, not bandwidth
+_MOST_LISTED = 50
 _MOST_NUMBERED = 16  # ranks up to which a cell has room for its bandwidth
 
 Ends = tuple[int | None, int | None]
@@ -30,26 +31,30 @@ Ends = tuple[int | None, int | None]
 def section(links: Sequence[LinkSummary], places: Places) -> Section | None:
     if not links:
         return None
-    links = sorted(links, key=lambda it: (not it.is_slow, _percent(it) or inf, it.bandwidth_gb_s))
+    links = sorted(links, key=_worst_first)
     transports: dict[str, list[LinkSummary]] = defaultdict(list)
     for link in links:
         transports[link.transport].append(link)
     charts = [_chart(name, own, places) for name, own in sorted(transports.items())]
     if len(charts) > 1:
         charts.insert(0, _chart("All", links, places))
-    compared = sum(_percent(link) is not None for link in links)
-    slow = sum(link.is_slow for link in links)
     lead = f"{counted(len(links), 'link')}, each way counted apart. "
-    if compared:
-        lead += f"{compared:,} could be compared with others of like transport and traffic"
-        lead += f"; findings name {slow:,}." if slow else "."
+    if percents := [it for it in map(_percent, links) if it is not None]:
+        lead += f"The slowest reaches {min(percents):.0f}% of the bandwidth of comparable links:"
+        lead += " those with the same transport and similar traffic."
     else:
-        lead += "None could be compared with another of like transport and traffic."
+        lead += "None can be compared: that takes links with the same transport and enough traffic."
     return Section("links", "Links", lead, charts, beside=[_totals(transports), _slowest(links)])
 
 
 def _percent(link: LinkSummary) -> float | None:
-    return 100 * link.bandwidth_gb_s / link.comparable_gb_s if link.comparable_gb_s else None
+    if not link.comparable_gb_s or (link.transit_ms < _LEAST_TRANSIT_MS and not link.is_slow):
+        return None
+    return 100 * link.bandwidth_gb_s / link.comparable_gb_s
+
+
+def _worst_first(link: LinkSummary) -> tuple[bool, float, float]:
+    return not link.is_slow, _percent(link) or inf, -link.transit_ms
 
 
 def _name(rank: int | None) -> str:
@@ -58,15 +63,15 @@ def _name(rank: int | None) -> str:
 
 def _totals(transports: dict[str, list[LinkSummary]]) -> Table:
     names = sorted(transports)
-    bandwidths = [[link.bandwidth_gb_s for link in transports[name]] for name in names]
+    sizes_mb = [sum(link.size_mb for link in transports[name]) for name in names]
+    times_ms = [sum(link.transit_ms for link in transports[name]) for name in names]
     return table(
-        "Bandwidth of all links, in GB/s",
+        "All links",
         {
             "Transport": names,
-            "Links": [*map(len, bandwidths)],
-            "Least": [*map(min, bandwidths)],
-            "Median": [*map(median, bandwidths)],
-            "Most": [*map(max, bandwidths)],
+            "Links": [len(transports[name]) for name in names],
+            "MB a step": sizes_mb,
+            "Mean GB/s": [size / time for size, time in zip(sizes_mb, times_ms, strict=True)],
         },
     )
 
@@ -83,7 +88,7 @@ def _slowest(links: Sequence[LinkSummary]) -> Table:
             "Transport": [link.transport for link in listed],
             "MB a step": [link.size_mb for link in listed],
             "GB/s": [link.bandwidth_gb_s for link in listed],
-            "% of like": [*map(_percent, listed)],
+            "% of comparable": [*map(_percent, listed)],
         },
         shown=8,
     )
@@ -110,7 +115,7 @@ def _hover(link: LinkSummary, places: Places) -> str:
         f"from {places.name(link.src_rank)}",
         f"to {places.name(link.dst_rank)}",
         f"{link.transport}: {plot.exact(link.bandwidth_gb_s, 'GB/s')}",
-        f"like links: {plot.exact(usual, 'GB/s')}" if usual else "no link to compare it with",
+        f"comparable links: {plot.exact(usual, 'GB/s')}" if usual else "no link to compare it with",
         f"{plot.exact(link.size_mb, 'MB')} in {plot.exact(link.transit_ms, 'ms')} a step",
     )
 
@@ -135,7 +140,7 @@ def _chart(name: str, links: Sequence[LinkSummary], places: Places) -> Chart:
             settings |= {"text": numbers, "texttemplate": "%{text}", "textfont": {"size": 10}}
         return plot.trace("heatmap", name, hovers, z=grid(z), **settings)
 
-    scale_title = {"text": "Bandwidth (% of like links)", "side": "right"}
+    scale_title = {"text": "Bandwidth (% of comparable links)", "side": "right"}
     slow = [link for link in cells.values() if link.is_slow]
     traces = [
         layer(
@@ -149,10 +154,10 @@ def _chart(name: str, links: Sequence[LinkSummary], places: Places) -> Chart:
     if len(ranks) <= _MOST_NUMBERED:
         note += " Numbers are GB/s."
     if any(_percent(link) is None for link in cells.values()):
-        note += " Grey links have none to be compared with."
+        note += " Grey links carry too little to judge, or have none to compare with."
     if has_unknown:
         note += " ? stands for ranks that the files do not name; it shows the slowest such link."
-    radius = max(0.62, len(ranks) / 50)
+    radius = max(0.5, min(1.3, len(ranks) / 32))
     rings = [
         {
             "type": "circle",
@@ -165,12 +170,17 @@ def _chart(name: str, links: Sequence[LinkSummary], places: Places) -> Chart:
         for link in slow
     ]
     ticks, names, borders = _ticks(ranks, places)
+    height = min(560, 240 + 20 * len(ranks))
+    is_roomy = len(names) * max(len(line) for name in names for line in name.split("\n")) <= 64
     span = [-0.5, len(ranks) - 0.5]
-    frame = {"constrain": "domain", "showline": True, "mirror": True}
+    frame = {"constrain": "domain", "showline": True, "mirror": True, "tickfont": {"size": 10}}
     figure = plot.figure(
         traces,
-        min(580, 220 + 24 * len(ranks)),
-        xaxis=plot.named_axis("Receiving rank", ticks, names, range=span, **frame),
+        height,
+        width=height + 110,
+        xaxis=plot.named_axis(
+            "Receiving rank", ticks, names, range=span, tickangle=0 if is_roomy else -90, **frame
+        ),
         yaxis=plot.named_axis(
             "Sending rank", ticks, names, range=span[::-1], scaleanchor="x", **frame
         ),
@@ -191,7 +201,10 @@ def _ticks(
         for edge in (block[0] - 0.5 for block in blocks[1:])
         for a, b in ("xy", "yx")
     ]
-    if len(ranks) <= _MOST_NUMBERED or not places.hosts:
+    if len(ranks) <= 2 * _MOST_NUMBERED or not places.hosts:
         return [*range(len(ranks))], [*map(_name, ranks)], borders
-    names = [hosts[block[0]] or "?" for block in blocks]
+    names = [
+        f"{hosts[block[0]] or '?'}\n{spans((r for at in block if (r := ranks[at]) is not None), 2)}"
+        for block in blocks
+    ]
     return [*map(fmean, blocks)], names, borders

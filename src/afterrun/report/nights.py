@@ -36,7 +36,9 @@ def section(connection: Connection, run_id: int) -> Section | None:
             "Run": [str(it.run_id) for it in nights[::-1]],
             "Step, ms": [it.step_ms for it in nights[::-1]],
             "Slow": [some(it.culprits, 3) or None for it in nights[::-1]],
-            "Changed since the night before": ["; ".join(_told(it)) for it in changes[::-1]],
+            "Changed since the night before": [
+                "; ".join(_told(it)) or None for it in changes[::-1]
+            ],
         },
         shown=7,
     )

@@ -28,7 +28,7 @@ def write_report(store: Path, run_id: int, path: Path) -> None:
         run = runs.load_run(connection, run_id)
         places = Places(connection, run_id)
         key_figures = list(verdict.key_figures(connection, run_id, places))
-        coverage = verdict.coverage(connection, run)
+        coverage = verdict.coverage(connection, run_id)
         sections = _sections(connection, run, places)
     write_page(
         "report.html",

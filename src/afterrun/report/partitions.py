@@ -56,7 +56,8 @@ def _grid(connection: Connection, run_id: int) -> Table:
     """Plain HTML, like the findings that it backs. Of many partitions, equal ones share a row."""
     cells: dict[int, dict[str, Marked]] = defaultdict(dict)
     query = by_run(partition_check).where(run_result.c.run_id == run_id)
-    for _, number, invariant, outcome, note in connection.execute(query):
+    for check in connection.execute(query):
+        _, number, invariant, outcome, note = tuple(check)
         tooltip = f"{invariant}: {outcome}" + (f", because {note}" if note else "")
         cells[number][invariant] = Marked(_SIGNS[outcome], outcome.replace(" ", "-"), tooltip)
     invariants = sorted({invariant for own in cells.values() for invariant in own})
@@ -113,7 +114,7 @@ def _chart(name: str, unit: str, sizes: Sizes, count: int) -> Chart:
     figure = plot.figure(
         [plot.trace("bar", name, hovers, x=x, y=heights, marker={"color": plot.BLUE})],
         240,
-        xaxis=plot.named_axis("Partition", x, map(str, shown)),
+        xaxis=plot.named_axis("Partition", x, map(str, shown), range=plot.bar_range(x[-1])),
         yaxis=plot.axis(f"{name} ({'bytes' if unit == 'bytes' else 'count'})"),
         shapes=[
             {

@@ -28,6 +28,11 @@ class Table:
     style: str = ""
 
     @property
+    def fold(self) -> int:
+        """A row or two take no more room than the line that would unfold them."""
+        return self.shown if len(self.rows) > self.shown + 2 else len(self.rows)
+
+    @property
     def numeric(self) -> list[bool]:
         columns = zip(*self.rows, strict=True)
         return [any(isinstance(cell, int | float) for cell in cells) for cells in columns]

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from sqlalchemy import Connection
 
 from afterrun.report.parts import Cell, Marked
+from afterrun.store.tables.profiles import profiling
 from afterrun.store.tables.profiles import rank as rank_table
 from afterrun.store.tables.runs import by_run, run_result
 
@@ -17,14 +18,18 @@ class Places:
         self.read: set[int] = {row.rank for row in rows if row.is_read}
         self.hosts: dict[int, str] = {row.rank: row.host for row in rows if row.host}
         self._devices: dict[int, int | None] = {row.rank: row.device for row in rows}
+        size = by_run(profiling, profiling.c.least_world_size).where(run_result.c.run_id == run_id)
+        self.is_whole_job = all(
+            len(self.read) >= row.least_world_size for row in connection.execute(size)
+        )
 
-    def name(self, rank: int | None) -> str:
+    def name(self, rank: int | None, *, has_device: bool = True) -> str:
         """`rank 37 (node004, device 5)`."""
         if rank is None:
             return "an unknown rank"
-        device = self._devices.get(rank)
-        known = filter(None, [self.hosts.get(rank), device is not None and f"device {device}"])
-        return f"rank {rank} ({', '.join(known)})".removesuffix(" ()")
+        device = self._devices.get(rank) if has_device else None
+        known = [self.hosts.get(rank), None if device is None else f"device {device}"]
+        return f"rank {rank} ({', '.join(filter(None, known))})".removesuffix(" ()")
 
     def host(self, rank: int) -> str:
         """A rank whose host is not known stands for itself."""

@@ -8,11 +8,11 @@ Json = dict[str, Any]
 
 # From Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 BLUE, SKY, ORANGE, VERMILION, PURPLE = "#0072b2", "#8fcbee", "#e69f00", "#b84300", "#cc79a7"
-INK, GREY, PALE = "#1c2430", "#a9b1bb", "#dfe3e8"
+INK, SLATE, GREY, PALE = "#1c2430", "#5d7f99", "#a9b1bb", "#dfe3e8"
 
 MOST_MARKS = 64  # bars, or cells in a row: as many as can carry a label at a laptop's width
 
-_LONGEST_LABEL = 24
+_LONGEST_LABEL = 28
 
 
 def text(*lines: str) -> str:
@@ -21,13 +21,21 @@ def text(*lines: str) -> str:
 
 
 def label(name: str) -> str:
-    """Cut in the middle, since the names of hosts differ at either end."""
+    """Long lines are cut in the middle, since the names of hosts differ at either end."""
     half = _LONGEST_LABEL // 2
-    return text(name if len(name) <= _LONGEST_LABEL else f"{name[: half - 1]}…{name[-half:]}")
+    lines = name.split("\n", 1)
+    return text(*(it if len(it) <= 2 * half else f"{it[: half - 1]}…{it[-half:]}" for it in lines))
 
 
 def exact(value: float, unit: str) -> str:
-    return f"{value:,.3f} {unit}" if isinstance(value, float) else f"{value:,} {unit}"
+    digits = "," if isinstance(value, int) else ",.3f" if abs(value) >= 0.1 else ".3g"
+    return f"{value:{digits}} {unit}"
+
+
+def bar_range(last: float) -> list[float]:
+    """For bars from 0 to `last`. A few keep a bar's width, and do not fill the page."""
+    margin = max(0.7, (6 - last) / 2)
+    return [-margin, last + margin]
 
 
 def axis(title: str, **settings: Any) -> Json:

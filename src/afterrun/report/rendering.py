@@ -29,7 +29,9 @@ def moment(iso: str) -> str:
 
 
 def _quantity(value: float) -> str:
-    return f"{value:,}" if isinstance(value, int) else number(round(value, 3) + 0.0)
+    if isinstance(value, int):
+        return f"{value:,}"
+    return "<0.001" if 0 < value < 0.001 else number(round(value, 3) + 0.0)  # never -0
 
 
 def _range(ends: tuple[float, float]) -> str:

@@ -5,6 +5,7 @@ import hashlib
 from base64 import b64encode
 from functools import cache
 from importlib.metadata import distribution
+from pathlib import Path
 from typing import NamedTuple
 
 from afterrun.report.rendering import TEMPLATES
@@ -19,7 +20,8 @@ class Scripts(NamedTuple):
 @cache
 def scripts() -> Scripts:
     # Found by the package's records, since importing it is slow.
-    bundle = distribution("plotly").locate_file("plotly/package_data/plotly.min.js").read_bytes()
+    found = distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
+    bundle = Path(str(found)).read_bytes()
     loader = (TEMPLATES / "charts.js").read_text(encoding="utf-8")
     digests = (b64encode(hashlib.sha256(code).digest()) for code in (bundle, loader.encode()))
     return Scripts(

@@ -12,12 +12,14 @@ from afterrun.report.places import Places
 
 _COLOURS = {
     "computing": plot.BLUE,
+    "computing or idle": plot.SLATE,
     "transfer": plot.SKY,
     "waiting": plot.ORANGE,
     "transfer or waiting": plot.PURPLE,
     "idle": plot.GREY,
     "not broken down": plot.PALE,
 }
+_FEW_BARS = 16
 _LEAST_REST = 0.005  # of a step; less is rounding
 
 
@@ -31,17 +33,20 @@ def section(
     step_ms = sum(means_ms.values())
     shares = ", ".join(f"{ms / step_ms:.0%} {name}" for name, ms in means_ms.items() if ms)
     by_stage = table(
-        "The mean rank of each stage, in ms a step",
+        f"The mean rank{' of each stage' * (len(stages) > 1)}, in ms a step",
         {
-            "Stage": [str(stage.stage) for stage in stages],
+            "Stage": [str(stage.stage) if len(stages) > 1 else None for stage in stages],
             "Ranks": [stage.rank_count for stage in stages],
             "Step": [stage.step_ms for stage in stages],
             **{name.capitalize(): [_parts_ms(it).get(name) for it in stages] for name in _COLOURS},
         },
         shown=8,
     )
-    lead = f"The mean rank's {number(step_ms)} ms: {shares}."
-    return Section("step", "Step time", lead, [_chart(timed, places)], below=[by_stage])
+    lead = f"The mean step of the mean rank, {number(step_ms)} ms: {shares}."
+    if means_ms["transfer"] and not places.is_whole_job:
+        lead += " Waiting for ranks that were not read may count as transfer."
+    beside, below = ([by_stage], []) if len(timed) <= _FEW_BARS else ([], [by_stage])
+    return Section("step", "Step time", lead, [_chart(timed, places)], beside=beside, below=below)
 
 
 def _parts_ms(row: RankSummary | StageSummary) -> dict[str, float]:
@@ -54,26 +59,37 @@ def _parts_ms(row: RankSummary | StageSummary) -> dict[str, float]:
     }
     known = {name: ms for name, ms in parts.items() if ms is not None}
     if row.step_ms and (rest_ms := row.step_ms - sum(known.values())) > _LEAST_REST * row.step_ms:
-        known["not broken down"] = rest_ms
+        is_work = row.computing_ms is None and row.communication_ms is not None
+        known["computing or idle" if is_work else "not broken down"] = rest_ms
     return known
 
 
-def _busiest_of_hosts(ranks: Sequence[RankSummary], places: Places) -> list[RankSummary]:
-    """One rank for each host, worst first. A host's mean would hide its slow rank."""
+def _busiest(ranks: Sequence[RankSummary], places: Places) -> list[RankSummary]:
+    """As many hosts as fit: the slow ones, then the busiest of each stage in turn.
+
+    A host's busiest rank stands for it, since its mean would hide one slow rank.
+    """
     worst_first = sorted(ranks, key=lambda it: (not it.is_slow, -(it.excess_ms or 0)))
-    by_rank = {it.rank: it for it in worst_first}
-    return [by_rank[own[0]] for own in places.by_host(by_rank).values()]
+    turns: list[tuple[int, RankSummary]] = []
+    for stage in _by_stage(worst_first).values():
+        by_rank = {it.rank: it for it in stage}
+        turns += enumerate(by_rank[own[0]] for own in places.by_host(by_rank).values())
+    turns.sort(key=lambda turn: (turn[0] > 0, not turn[1].is_slow, turn[0]))
+    return [rank for _, rank in turns[: plot.MOST_MARKS]]
+
+
+def _by_stage(ranks: Sequence[RankSummary]) -> dict[int, list[RankSummary]]:
+    stages = defaultdict(list)
+    for rank in ranks:
+        stages[rank.stage].append(rank)
+    return dict(sorted(stages.items()))
 
 
 def _chart(ranks: Sequence[RankSummary], places: Places) -> Chart:
-    stages: dict[int, list[RankSummary]] = defaultdict(list)
-    for rank in sorted(ranks, key=lambda it: it.stage):
-        stages[rank.stage].append(rank)
-    note = "A slow rank waits least: the others wait for it."
     is_whole = len(ranks) <= plot.MOST_MARKS
+    stages = _by_stage(ranks if is_whole else _busiest(ranks, places))
+    note = "Within a stage, a slow rank waits least: the others wait for it."
     if not is_whole:
-        most = max(1, plot.MOST_MARKS // len(stages))
-        stages = {stage: _busiest_of_hosts(own, places)[:most] for stage, own in stages.items()}
         each = ", each by its busiest rank" if places.hosts else ""
         shown = f"the busiest {places.noun}s of each stage, worst first{each}"
         note += f" Of {counted(len(ranks), 'rank')}, this shows {shown}."
@@ -119,9 +135,6 @@ def _chart(ranks: Sequence[RankSummary], places: Places) -> Chart:
     ]
     by_host = bool(places.hosts) and not is_whole
     names = [places.host(rank.rank) if by_host else str(rank.rank) for rank in bars]
-    # A few bars keep a bar's width, and do not fill the page.
-    end = max(x.values())
-    margin = max(0.7, (10 - end) / 2)
     figure = plot.figure(
         traces,
         340 if is_whole else 390,
@@ -129,10 +142,11 @@ def _chart(ranks: Sequence[RankSummary], places: Places) -> Chart:
             "Host" if by_host else "Rank",
             x.values(),
             names,
-            range=[-margin, end + margin],
+            range=plot.bar_range(max(x.values())),
             tickangle=-90 if len(bars) * max(map(len, names)) > 128 else 0,
         ),
         yaxis=plot.axis("Time (ms a step)", range=[0, top_ms * 1.08]),
         annotations=headings if len(stages) > 1 else [],
+        legend={"yref": "paper", "y": 1.08, "yanchor": "bottom"},
     )
     return Chart("Step time by rank", note, figure)

@@ -9,6 +9,8 @@ const AXIS = {
   linecolor: "#c9ced6",
   minexponent: 6,
   separatethousands: true,
+  ticklabelstandoff: 4,
+  ticks: "",
   title: { font: { size: 12 }, standoff: 10 },
   zeroline: false,
 };
@@ -23,7 +25,7 @@ const TEMPLATE = {
     font: FONT,
     hoverlabel: { align: "left", bgcolor: "#fff", bordercolor: "#c9ced6", font: { ...FONT, size: 12, color: "#1c2430" } },
     hovermode: "closest",
-    legend: { orientation: "h", traceorder: "normal", x: 0, y: 1, yref: "container", yanchor: "top", font: { size: 12 } },
+    legend: { orientation: "h", traceorder: "normal", x: 0, y: 1, xref: "container", yref: "container", yanchor: "top", font: { size: 12 } },
     margin: { l: 10, r: 10, t: 10, b: 10 },
     xaxis: AXIS,
     yaxis: AXIS,
@@ -52,8 +54,10 @@ function prepare(element) {
     buttons.forEach((button, i) => button.setAttribute("aria-pressed", i === chosen));
     element.setAttribute("aria-label", label);
     element.querySelector("figcaption").textContent = note;
-    plot.style.height = `${layout.height}px`;
-    return () => Plotly.newPlot(plot, data, { ...layout, height: undefined, template: TEMPLATE }, CONFIG);
+    // Sized by its element, so that it shrinks with the window.
+    const { width, height, ...rest } = layout;
+    Object.assign(plot.style, { height: `${height}px`, maxWidth: width ? `${width}px` : "" });
+    return () => Plotly.newPlot(plot, data, { ...rest, template: TEMPLATE }, CONFIG);
   }
   buttons.forEach((button, i) => button.addEventListener("click", () => show(i)()));
   element.hidden = false;

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
-from afterrun.diagnosis.operators import sampled_steps
 from afterrun.diagnosis.robust import sigma
 from afterrun.diagnosis.timings import Timings
 from afterrun.store import bulk
 from afterrun.store.tables.profiles import link
 
+_MOST_STEPS = 10
 _SIMILAR_SIZE = 2.0  # times
 _BULK_MB = 16.0  # a step, from which latency no longer hides a link's bandwidth
 _OTHER_KIND_SPREAD = 0.15  # kinds of operator use a link differently well
@@ -62,7 +62,7 @@ def load_flows(connection: Connection, timings: Timings) -> list[Flow]:
         "src_rank", "dst_rank", "transport", "group_key", "op_kind", "is_p2p",
         "src_position", "dst_position",
     ]  # fmt: skip
-    steps = [timings.steps[row] for row in sampled_steps(timings)]
+    steps = [timings.steps[row] for row in timings.typical_rows(_MOST_STEPS)]
     reporters = func.count(link.c.rank.distinct())  # both ends may report a link
     size, time = func.total(link.c.size_mb), func.total(link.c.transit_ms)
     query = (

@@ -105,10 +105,17 @@ class Trial:
 
     def bar_ms(self, column: int) -> float:
         """The level that a suspect must show."""
-        count, waits = len(self.is_suspect), self.evidence.waits
+        waits = self.evidence.waits
         has_gaps = bool(waits.traces) and waits.is_chained
         gaps = gap_excess(waits.traces[0], column, self.peers(column)) if has_gaps else None
-        gaps = None if gaps is None or math.isnan(gaps.noise_ms) else gaps
+        if gaps is None or math.isnan(gaps.noise_ms):
+            return self._bar_ms(column, None)
+        # Gaps hold idle time too, whose noise says nothing against a difference in computing.
+        choices = (gaps, None) if self.is_computing else (gaps,)
+        return min(self._bar_ms(column, choice) for choice in choices)
+
+    def _bar_ms(self, column: int, gaps: GapExcess | None) -> float:
+        count = len(self.is_suspect)
         bar_ms = sigmas_needed(count, self.error.freedom) * self.error.sigma_ms
         gap_noise_ms = gaps.noise_ms / math.sqrt(self.step_count) if gaps else math.nan
         if self.error.sigma_ms <= 2 * gap_noise_ms:  # then the gaps explain it, and they are many
@@ -129,7 +136,7 @@ class Trial:
         """The bar for an excess that is seen only once, and may be a hiccup."""
         blind_ms = (_BLIND_COMPUTING if self.is_computing else _BLIND_IDLE) * self.evidence.step_ms
         cleared_ms, second_ms, first_ms = self._highest_levels_ms
-        if gaps is None or self.is_computing:
+        if gaps is None:
             return max(_LONE_MARGIN * cleared_ms, blind_ms * (self.error.freedom < 2))
         # Hiccups come in company, and strike anywhere. A slow data loader strikes as a step begins.
         rival_ms = second_ms if self.level_ms[column] == first_ms else first_ms

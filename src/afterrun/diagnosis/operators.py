@@ -13,7 +13,8 @@ from afterrun.diagnosis.timings import Timings, fetch_floats
 from afterrun.store import bulk
 from afterrun.store.tables.profiles import op, op_series
 
-MOST_STEPS = 12  # whose operators are looked at; step times are used for all
+_MOST_STEPS = 10
+_ENOUGH_OPERATORS = 100_000
 
 
 class Series(NamedTuple):
@@ -41,15 +42,21 @@ class Operators:
     peer_rank: Floats  # only fetched for sends and receives
 
 
-def sampled_steps(timings: Timings) -> list[int]:
-    """Rows of the matrices, spread over the capture."""
-    count = len(timings.steps)
-    return sorted({row * count // MOST_STEPS for row in range(MOST_STEPS)})
+def _step_count(connection: Connection, timings: Timings) -> int:
+    """Step times carry the evidence across steps, so few steps of a large job's operators do."""
+    if np.isnan(timings.work_ms).all():
+        return _MOST_STEPS
+    query = select(func.total(op_series.c.op_count)).where(
+        op_series.c.result_id == timings.result_id
+    )
+    per_step = (connection.scalar(query) or 1) / len(timings.steps)
+    return int(min(max(_ENOUGH_OPERATORS // per_step, 1), _MOST_STEPS))
 
 
 def load_series(connection: Connection, timings: Timings) -> dict[int, list[Series]]:
-    """By row of the matrices, for the sampled steps that have operators."""
-    row_of = {timings.steps[row]: row for row in sampled_steps(timings)}
+    """By row of the matrices, for some typical steps."""
+    rows = timings.typical_rows(_step_count(connection, timings))
+    row_of = {timings.steps[row]: row for row in rows}
     names = ("step", "rank", "series", "group_key", "op_kind", "is_p2p", "op_count")
     query = select(*op_series.c[names]).where(
         op_series.c.result_id == timings.result_id,

@@ -17,7 +17,7 @@ from afterrun.diagnosis.summary import number
 from afterrun.diagnosis.suspects import Suspect, find_suspects, measures
 
 _WAITED_SHARE = 0.3  # of a rank's excess, that its groups must be seen to wait
-_LINK_MARGIN = 1.25  # times a slow link's delay, up to which it explains its ends' idling
+_LINK_MARGIN = 1.25  # times a slow link's delay, up to which it explains idling
 _PLAIN_EXCESS = 0.05  # of a step: a rank this much slower is named even while slack hides it
 
 _COMPUTING_ADVICE = (
@@ -35,8 +35,12 @@ def suspects_of(evidence: Evidence, link_delay_ms: Mapping[int, float]) -> list[
         if measure == "lateness" and link_delay_ms:
             break  # a slow link makes ranks late too
         found = find_suspects(evidence, measure, values_ms)
-        if found := [it for it in found if not _is_refuted(evidence, it, link_delay_ms)]:
-            return found
+        # A slow link leaves its ends idle, or else a whole group of ranks that it does not hold up.
+        shared_ms = max(link_delay_ms.values(), default=0) * (len(found) > 1)
+        delays_ms = [link_delay_ms.get(suspect.column, shared_ms) for suspect in found]
+        pairs = zip(found, delays_ms, strict=True)
+        if upheld := [it for it, delay_ms in pairs if not _is_refuted(evidence, it, delay_ms)]:
+            return upheld
     return []
 
 
@@ -44,12 +48,12 @@ def _is_computing(evidence: Evidence, suspect: Suspect) -> bool:
     return suspect.level_by_ms(evidence.timings.computing_ms) >= suspect.level_ms / 2
 
 
-def _is_refuted(evidence: Evidence, suspect: Suspect, link_delay_ms: Mapping[int, float]) -> bool:
+def _is_refuted(evidence: Evidence, suspect: Suspect, link_delay_ms: float) -> bool:
     """Idle time can be a wait that no operator shows: for a slow link, or for another rank."""
     if _is_computing(evidence, suspect):
         return False
     excess_ms = suspect.level_ms
-    if excess_ms <= _LINK_MARGIN * link_delay_ms.get(suspect.column, 0):
+    if excess_ms <= _LINK_MARGIN * link_delay_ms:
         return True
     # No one waits in turn for a rank that was only waiting.
     is_unawaited = evidence.lateness_ms[suspect.column] < _WAITED_SHARE * excess_ms
@@ -145,8 +149,8 @@ def _repetition(evidence: Evidence, suspect: Suspect) -> str:
     gaps = gap_excess(traces[0], suspect.column, suspect.peers) if traces else None
     if gaps and gaps.repeated_ms >= seen_ms[0] / 2:
         before = f"before {gaps.longer_count:,} of {counted(len(gaps.excess_ms), 'operator')}"
-        return f", {before} of the only step captured"
-    return ", in the only step captured, so it may not recur"
+        return f", {before} of the only step compared"
+    return ", in the only step compared, so it may not recur"
 
 
 def slow_hosts(evidence: Evidence, slow_columns: Set[int]) -> Iterator[Finding]:

@@ -78,6 +78,11 @@ class Timings:
         spread_ms = np.fmax.reduce(durations_ms) - np.fmin.reduce(durations_ms)
         return bool(spread_ms < _IN_STEP_SPREAD * self.step_ms)
 
+    def typical_rows(self, count: int) -> list[int]:
+        """The steps that most ranks have, and of those the nearest to the median in length."""
+        lacking = np.isnan(self.duration_ms).sum(axis=1)
+        return sorted(np.lexsort((abs(self.each_step_ms - self.step_ms), lacking))[:count].tolist())
+
     @property
     def is_whole_job(self) -> bool:
         return bool(len(self.places) >= self.profiling.least_world_size)

@@ -17,7 +17,6 @@ from afterrun.diagnosis.robust import Flags, Floats, Ints
 from afterrun.diagnosis.timings import Timings
 
 _MOST_KEPT_OPERATORS = 1_200_000  # beyond the first step
-_MOST_KEPT_STEPS = 10
 _NEGLIGIBLE = 0.02  # of a step
 
 
@@ -76,7 +75,7 @@ def measure_waits(
         last_step, span_ms = step, np.fmax.reduce(waits.span_ms[row])
         allowed_ms = wait_ms.sum() / 2 + _NEGLIGIBLE * np.nansum(waits.span_ms[row])
         disorder.append(bool(_scatter_ms(ops, meeting) > allowed_ms))
-        if kept < _MOST_KEPT_OPERATORS and len(waits.traces) < _MOST_KEPT_STEPS:
+        if kept < _MOST_KEPT_OPERATORS:
             kept += len(order)
             if timings.is_in_step:  # what the operators leave of a step lies before the first
                 gap_ms[first[:-1][is_first]] = np.fmax(

@@ -1,6 +1,6 @@
 """What diagnosis works out from a run, for reports and for later nights.
 
-These tables are small and outlive pruning. Times are means over the steps that were compared.
+These tables are small and outlive pruning. Times are those of one step.
 """
 
 from typing import Any

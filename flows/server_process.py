@@ -29,11 +29,16 @@ async def _serve(listener: socket.socket, is_temporary: bool) -> None:
     import uvicorn
     from prefect.server.api.server import create_app
     from prefect.server.database import provide_database_interface
+    from sqlalchemy.schema import CreateIndex, CreateTable
 
     if is_temporary:  # declaring the tables takes a fraction of the time of migrating to them
         database = provide_database_interface()
         async with (await database.engine()).begin() as connection:
-            await connection.run_sync(database.Base.metadata.create_all)
+            for table in database.Base.metadata.tables.values():
+                await connection.execute(CreateTable(table))
+                for index in table.indexes:
+                    if index.unique:  # the others only speed up a database with a past
+                        await connection.execute(CreateIndex(index))
     app = create_app(ephemeral=is_temporary, webserver_only=is_temporary, final=True)
     await uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on")).serve([listener])
 

@@ -1,15 +1,20 @@
 """Running the product, and looking at what it stored."""
 
 import json
+import shutil
+import socket
 import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
+from afterrun import simulate
 from afterrun.jobs.commands import read_profiles
 from afterrun.jobs.job import open_job
 from afterrun.jobs.one_stage import profiles_only
@@ -98,3 +103,36 @@ def load_profiles(folder, pool, store, **selection):
     with tempfile.TemporaryDirectory() as scratch:
         outcomes, _ = read_profiles(Work(job, Resources(store), pool, Path(scratch)))
         return Loaded(store, record(store, job, outcomes))
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@contextmanager
+def running(*command, log, **options):
+    """A program of our environment in the background, ended afterwards with all its children."""
+    words = [AFTERRUN.with_name(command[0]), *map(str, command[1:])]
+    with log.open("w") as file:
+        process = psutil.Popen(words, stdout=file, stderr=subprocess.STDOUT, **options)
+    try:
+        yield process
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            for member in [*process.children(recursive=True), process]:
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
+        process.wait()
+
+
+def copy_demo_graph(folder):
+    """A small partitioned graph, with one wrong edge in partition 2."""
+    return shutil.copytree(Path(simulate.__file__).with_name("demo_graph"), folder)

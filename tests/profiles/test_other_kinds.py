@@ -122,7 +122,7 @@ def test_msmonitor_gives_operators_by_step_and_no_invented_figures(tmp_path, loa
         write_task_db(path, kernels=[], steps=[(7, 0, 350), (8, 350, 300)], device=device)
     loaded = load(tmp_path)
     ops = loaded.rows(
-        "SELECT step, group_key, elapse_ms, transit_ms FROM comm_ops WHERE rank = 1 ORDER BY start_us"
+        "SELECT step, group_key, elapse_ms, transit_ms FROM comm_ops WHERE rank ORDER BY start_us"
     )
     assert ops == [
         (7 + (start > 350), GROUP, duration / 1e3, None) for _, start, duration, _ in OPS

@@ -132,7 +132,8 @@ def test_one_process_with_four_devices_keeps_a_row_for_each(samples, load, tmp_p
 
 def test_flat_profiles_have_mindinsights_figures(samples, load):
     loaded = load(samples / "legacy/flat-pipeline-parallel")
-    query = "SELECT computing_ms, exposed_communication_ms, stage_ms, bubble_ms, free_ms FROM step_times"
+    columns = "computing_ms, exposed_communication_ms, stage_ms, bubble_ms, free_ms"
+    query = f"SELECT {columns} FROM step_times"
     assert loaded.rows(query) == [pytest.approx((651.9051, 1293.1231, 1577.1234, 368.7766, None))]
     assert loaded.findings("missing-ranks")[0].subject["ranks"] == [0]
 

@@ -59,8 +59,9 @@ class Common:
     ] = "warning"
 
     def __post_init__(self) -> None:
-        logging.basicConfig(format="%(levelname)s %(message)s")
-        logging.getLogger("afterrun").setLevel(self.log_level.upper())
+        log = logging.getLogger("afterrun")  # not the root logger, which is Prefect's
+        log.handlers, log.propagate = [logging.StreamHandler()], False
+        log.setLevel(self.log_level.upper())
 
     @property
     def store_file(self) -> Path:

@@ -7,16 +7,16 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import Any
 
 from afterrun import __version__
 from afterrun.core.errors import AfterrunError
 
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
+_MAIN_MODULE_LOCK = threading.Lock()
 _DASK_WAIT_SECONDS = 600  # a batch queue may take a while to start the first worker
 
 
@@ -37,6 +37,21 @@ class LocalWorkers(ProcessPoolExecutor):
         method = "fork" if can_fork and "torch" not in sys.modules else "spawn"
         super().__init__(count, multiprocessing.get_context(method), _start_worker)
 
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        """Workers start here. They must not see Ctrl-C, which the parent answers for all.
+
+        Nor must they see the main module, or a spawned one would import it: a user's script,
+        which would run again, or Prefect's engine.
+        """
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        with _MAIN_MODULE_LOCK:
+            main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+            try:
+                return super().submit(function, *args, **kwargs)
+            finally:
+                sys.modules["__main__"] = main
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         if cancel_futures:
             for process in list((self._processes or {}).values()):
@@ -45,7 +60,6 @@ class LocalWorkers(ProcessPoolExecutor):
 
 
 def _start_worker() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C for all
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     gc.disable()  # units make millions of objects and no cycles; collecting doubles their time
     threading.Thread(target=_exit_with_parent, daemon=True).start()
@@ -67,8 +81,8 @@ class DaskWorkers(Executor):
             raise AfterrunError("Dask is not installed. Install afterrun's dask extra.") from None
         try:
             self._client = Client(address, timeout=10, set_as_default=False)
-        except (OSError, ValueError) as error:
-            advice = "Check the address, and that the scheduler runs."
+        except (OSError, TypeError, ValueError) as error:
+            advice = "Check the address, that the scheduler runs, and any TLS keys."
             raise AfterrunError(f"Cannot reach Dask at {address}: {error}. {advice}") from error
         self._shared_paths = shared_paths
         try:
@@ -96,7 +110,7 @@ class DaskWorkers(Executor):
         for worker, version in self._client.run(installed_version, on_error="ignore").items():
             _require_version(f"Dask worker {worker}", version, __version__)
 
-    def submit(self, function: "Callable[..., Any]", /, *args: Any, **kwargs: Any) -> Future[Any]:
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         from distributed import KilledWorker
 
         outcome: Future[Any] = Future()
@@ -120,7 +134,7 @@ class DaskWorkers(Executor):
 
 
 def _run_checked(
-    version: str, paths: tuple[Path, ...], function: "Callable[..., Any]", args: tuple[Any, ...]
+    version: str, paths: tuple[Path, ...], function: Callable[..., Any], args: tuple[Any, ...]
 ) -> Any:
     """Check with every unit, since workers can join at any time."""
     worker = f"The Dask worker on {os.uname().nodename}"

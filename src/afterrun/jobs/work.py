@@ -1,5 +1,6 @@
 """One run in progress, and the steps of it that commands and flows share."""
 
+import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +21,8 @@ from afterrun.store.location import converted_folder, work_folder
 if TYPE_CHECKING:
     from afterrun.profiles.inputs import ProfileInputs, Roster
     from afterrun.profiles.stage import Plan
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class Work:
 
         digest = (job or self.job).stage_prints[stage].digest
         is_kept = not self.resources.force and is_stored(self.resources.store, digest)
+        log.info("%s: %s", stage, "unchanged, so its result is kept" if is_kept else "to be done")
         return Outcome(stage, digest) if is_kept else None
 
     def excused(self, stage: str, obstacle: AfterrunError) -> Outcome:

@@ -176,6 +176,6 @@ class RankWriter:
         return frozenset(step for step in steps if step is not None)
 
     def _detach(self) -> None:
-        for _, name, _ in self.shard.execute("PRAGMA database_list").fetchall():
-            if name not in ("main", "temp"):
-                self.shard.execute(f"DETACH {name}")
+        attached = "SELECT name FROM pragma_database_list WHERE name NOT IN ('main', 'temp')"
+        for (name,) in self.shard.execute(attached).fetchall():
+            self.shard.execute(f"DETACH {name}")

@@ -28,16 +28,16 @@ def fold(shards: Sequence[Path]) -> list[Path]:
     stride = max(1, -(-len(shards) // _MOST_SHARDS))
     for start in range(0, len(shards), stride):
         for other in shards[start + 1 : start + stride]:
-            with closing(sqlite3.connect(shards[start], isolation_level=None)) as first:
+            with closing(sqlite3.connect(shards[start], isolation_level=None, uri=True)) as first:
                 first.execute("PRAGMA synchronous = OFF")
-                first.execute("ATTACH ? AS other", (str(other),))
+                first.execute("ATTACH ? AS other", (other.as_uri(),))
                 for table in _tables(first, "other"):
                     first.execute(f"INSERT INTO main.{table} SELECT * FROM other.{table}")
     return list(shards[::stride])
 
 
 def attach(database: sqlite3.Connection, shards: Sequence[Path]) -> None:
-    attached = {row[1] for row in database.execute("PRAGMA database_list")} if shards else set()
+    attached = {name for (name,) in database.execute("SELECT name FROM pragma_database_list")}
     for number, shard in enumerate(shards):
         if f"shard{number}" not in attached:
             # As immutable, they take no part in locking or in the commit.

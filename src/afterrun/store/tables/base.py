@@ -24,6 +24,13 @@ def column(
     return Column(name, kind, nullable=optional, comment=meaning)
 
 
+def derived(expression: Any, name: str, meaning: str | None) -> Any:
+    """A column that only a view has."""
+    label = expression.label(name)
+    label.comment = meaning
+    return label
+
+
 def result_table(name: str, *columns: Column[Any], key: tuple[str, ...] = ()) -> Table:
     """A table of rows that belong to one stage result.
 

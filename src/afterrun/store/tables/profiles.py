@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import Boolean, Column, Float, Integer, Select, Text, and_, func
 
-from afterrun.store.tables.base import View, column, result_table
+from afterrun.store.tables.base import View, column, derived, result_table
 from afterrun.store.tables.runs import by_run
 
 
@@ -184,19 +184,13 @@ op_with_series = and_(*(op.c[key] == op_series.c[key] for key in ("result_id", "
 traffic_of_op = and_(*(op_traffic.c[key.name] == key for key in op.primary_key))
 
 
-def _derived(expression: Any, name: str, meaning: str | None) -> Any:
-    label = expression.label(name)
-    label.comment = meaning
-    return label
-
-
 def _bandwidth(size_mb: Any, transit_ms: Any) -> Any:
-    return _derived(size_mb / func.nullif(transit_ms, 0), "bandwidth_gb_s", "Size over time")
+    return derived(size_mb / func.nullif(transit_ms, 0), "bandwidth_gb_s", "Size over time")
 
 
 def _step_times() -> Select[Any]:
     columns = [
-        _derived(c / 1000.0, c.name[:-2] + "ms", c.comment) if c.name.endswith("_us") else c
+        derived(c / 1000.0, c.name[:-2] + "ms", c.comment) if c.name.endswith("_us") else c
         for c in step_time.columns
         if not c.primary_key
     ]
@@ -228,8 +222,8 @@ def _links() -> Select[Any]:
     size, time = func.sum(link.c.size_mb), func.sum(link.c.transit_ms)
     return (
         keys.add_columns(
-            _derived(size, "size_mb", link.c.size_mb.comment),
-            _derived(time, "transit_ms", link.c.transit_ms.comment),
+            derived(size, "size_mb", link.c.size_mb.comment),
+            derived(time, "transit_ms", link.c.transit_ms.comment),
             _bandwidth(size, time),
         )
         .where(~link.c.is_pick)

@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Boolean, Column, Float, ForeignKey, Integer, Select, Table, Text, select
 from sqlalchemy.sql import ColumnElement
 
-from afterrun.store.tables.base import View, column, metadata, result_table
+from afterrun.store.tables.base import View, column, derived, metadata, result_table
 
 job = Table(
     "job",
@@ -85,7 +85,7 @@ def _with_stage(table: Table) -> Select[Any]:
 def views() -> list[View]:
     runs = select(
         run.c.run_id,
-        job.c.name.label("job"),
+        derived(job.c.name, "job", job.c.name.comment),
         job.c.job_id,
         *run.c["status", "folder", "analysed_at", "afterrun_version"],
     ).join_from(run, job)

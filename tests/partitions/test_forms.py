@@ -1,6 +1,7 @@
 """The forms in which datasets and configs come. Each gives the clean result, or names its cause."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -23,6 +24,8 @@ RESAVED = {
     "empty cells": lambda text: text.replace(" ", ",").replace("\n", ",\n").encode(),
     "spaces": lambda text: text.replace(" ", ", ").encode(),
     "quotes": lambda text: f'"{text.strip()}"'.replace(" ", '","').replace("\n", '"\n"').encode(),
+    "blank line": lambda text: text.replace("\n", "\n   \n", 1).encode(),
+    "savetxt": lambda text: re.sub(r"\d+", lambda n: f"{int(n[0]):.18e}", text).encode(),
     "no last line end": lambda text: text.strip().encode(),
 }
 
@@ -64,6 +67,12 @@ def test_a_bad_edge_list_is_no_partitions_fault(sound, last_line, cause):
     path = sound / "dataset/user-buys-item-0.csv"
     path.write_text("\n".join([*path.read_text().splitlines()[:-1], last_line]))
     assert cause in only_error(sound)
+
+
+def test_a_bad_first_line_is_not_taken_for_a_heading(sound):
+    path = sound / "dataset/user-buys-item-0.csv"
+    path.write_text(f"x{path.read_text()}")
+    assert "line 1 has a cell that is not a whole number" in only_error(sound)
 
 
 def write_numpy(path, rows):

@@ -18,10 +18,11 @@ from afterrun.partitions.traits import Keyed, TraitOfType, feature_labels
 
 
 class Entry(NamedTuple):
-    """The dataset's keys for one trait: sorted, and summed."""
+    """The dataset's keys for one trait: sorted, summed, and summed for each assigned partition."""
 
     keys: Table
     total: int
+    shares: Table | None
 
 
 Catalog = dict[TraitOfType, Entry]
@@ -40,9 +41,16 @@ def make_catalog(layout: Layout, sources: Sources, types: Sequence[tuple[Noun, i
     catalog: Catalog = {}
     for noun, type_id in types:
         keyed = original.node_traits(type_id) if noun == "node" else original.edge_traits(type_id)
+        owners = original.owners(noun, type_id)
         for number, (trait, keys) in enumerate(keyed):
-            table = saved(layout.scratch / f"{noun}-{type_id}-trait-{number}", np.sort(keys))
-            catalog[noun, type_id, trait] = Entry(table, traits.key_sum(keys))
+            path, shares = layout.scratch / f"{noun}-{type_id}-trait-{number}", None
+            if owners is not None:
+                sums = np.zeros(layout.part_count, np.uint64)
+                np.add.at(sums, owners, keys)
+                shares = saved(path.with_suffix(".shares"), sums)
+            catalog[noun, type_id, trait] = Entry(
+                saved(path, np.sort(keys)), int(keys.sum()), shares
+            )
     return catalog
 
 
@@ -73,12 +81,21 @@ class _Original:
             for column, node_type in enumerate(end_types):
                 self._edge_lists[node_type].append((edge_type, column))
 
+    def owners(self, noun: Noun, type_id: int) -> Array | None:
+        """By the assignment. An edge goes with its destination."""
+        if noun == "node":
+            table = self._sources.owners.get(type_id)
+            return table.read() if table else None
+        end_types, ends = self._layout.end_types.get(type_id), self._sources.ends.get(type_id)
+        owners = self.owners("node", end_types[1]) if end_types else None
+        return owners[ends.read()[:, 1]] if ends and owners is not None else None
+
     def node_traits(self, type_id: int) -> Keyed:
         if not (nodes := self._nodes(type_id)):
             return
         yield from traits.feature_traits(self._features("node", type_id) or {}, nodes.labels)
-        if owners := self._sources.owners.get(type_id):
-            yield from traits.owner_traits(nodes.labels, owners.read())
+        if (owners := self.owners("node", type_id)) is not None:
+            yield from traits.owner_traits(nodes.labels, owners)
         if len(self._sources.ends) == len(self._layout.sides["edge"].types):
             degrees = np.zeros((2, len(nodes.labels)), int)
             for edge_type, column in self._edge_lists[type_id]:
@@ -100,9 +117,8 @@ class _Original:
             first, second = map(self._nodes, end_types)
             if not first or not second:
                 return
-            owners, fans = self._sources.owners.get(end_types[1]), None
-            if owners and first.has_twins:
-                fans = starts.astype(np.int64) * layout.part_count + owners.read().take(ends)
+            owners = self.owners("edge", type_id) if first.has_twins else None
+            fans = None if owners is None else starts.astype(np.int64) * layout.part_count + owners
             yield from traits.end_traits(labels, first.labels[starts], second.labels[ends], fans)
 
     def _nodes(self, type_id: int) -> _Nodes | None:

@@ -12,13 +12,16 @@ from typing import Any
 import numpy as np
 
 from afterrun.core.errors import reading
+from afterrun.core.findings import counted
 from afterrun.core.limits import MIB
 from afterrun.core.text import decode
 from afterrun.partitions.arrays import BLOCK_ROWS, Array, blocks
 
 _HEAD_BYTES = 64 * 1024
 _BLOCK_BYTES = 4 * MIB
-_FIRST_ROW = re.compile(r'^"?\d+"?(?:([ ,;\t|]) *"?\d+"?)?[ ,;\t|]*$', re.M)
+_BLANKS = [" " * length for length in range(16)]
+_NUMBER = r'"?\d+(?:\.\d*(?:[eE][-+]?\d+)?)?"?'
+_ROW = re.compile(rf"{_NUMBER}(?:(?P<separator>[ ,;\t|]) *{_NUMBER})?[ ,;\t|]*", re.ASCII)
 
 
 def read_numpy(path: Path, share: int, share_count: int) -> Iterator[Array]:
@@ -38,39 +41,54 @@ def read_integer_text(path: Path, column_count: int, dtype: str) -> Iterator[Arr
     import pyarrow as pa
     from pyarrow import csv
 
-    with reading(path, pa.ArrowException), path.open("rb") as file:
-        raw = file.read(_HEAD_BYTES)
-        head = "\n".join(decode(raw).splitlines())
-        if not head.strip() and len(raw) < _HEAD_BYTES:
+    with reading(path, pa.ArrowException), pa.OSFile(bytes(path)) as file:
+        raw = file.read_at(_HEAD_BYTES, 0) if file.size() else b""
+        lines = decode(raw).splitlines()
+        if not "".join(lines).strip() and len(raw) < _HEAD_BYTES:
             return
-        if not (first := _FIRST_ROW.search(head)):
-            raise ValueError(f"it does not start with lines of {column_count} whole number(s)")
-        separator = first[1] or ","
-        names = [str(i) for i in range(max(column_count, first[0].count(separator) + 1))]
-        options = csv.ReadOptions(
-            use_threads=False,
-            column_names=names,
-            skip_rows=head.count("\n", 0, first.start()),
-            encoding=json.detect_encoding(raw).removesuffix("-sig"),
-        )
-        cells = csv.ParseOptions(delimiter=separator)
-        types = dict.fromkeys(names, pa.from_numpy_dtype(np.dtype(dtype)))
-        values = csv.ConvertOptions(column_types=types, null_values=[""])
-        with pa.OSFile(bytes(path)) as source:
-            for batch in csv.open_csv(source, options, cells, values):
-                yield _filled_rows(batch.columns, column_count)
+        start, separator = _first_row(lines, column_count)
+        names = [str(i) for i in range(max(column_count, lines[start].count(separator) + 1))]
+        encoding = json.detect_encoding(raw).removesuffix("-sig")
+        wanted = pa.from_numpy_dtype(np.dtype(dtype))
+        written = pa.float64() if "." in lines[start] else wanted  # numpy.savetxt's default
+        file.seek(0)
+        for batch in csv.open_csv(
+            file,
+            csv.ReadOptions(
+                use_threads=False, column_names=names, skip_rows=start, encoding=encoding
+            ),
+            csv.ParseOptions(delimiter=separator, invalid_row_handler=_skip_if_blank),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, written), null_values=_BLANKS),
+        ):
+            columns = [c if written == wanted else c.cast(wanted) for c in batch.columns]
+            yield _filled_rows(columns, column_count)
+
+
+def _first_row(lines: list[str], column_count: int) -> tuple[int, str]:
+    """Where the numbers start, and what separates them."""
+    for start, line in enumerate(lines):
+        if row := _ROW.fullmatch(line):
+            separator = row["separator"] or ","
+            above = lines[start - 1].split(separator) if start else []
+            if len(above) == column_count and any(map(str.isdigit, above)):
+                raise ValueError(f"line {start} has a cell that is not a whole number")
+            return start, separator
+    raise ValueError(f"it does not start with lines of {counted(column_count, 'whole number')}")
+
+
+def _skip_if_blank(row: Any) -> str:
+    return "error" if row.text.strip() else "skip"
 
 
 def _filled_rows(columns: list[Any], column_count: int) -> Array:
     """Spreadsheets leave empty rows and columns. A row that is empty only in part is damage."""
-    row_count = len(columns[0])
-    columns = [column for column in columns if column.null_count < row_count]
+    columns = [column for column in columns if column.null_count < len(column)]
     if any(column.null_count for column in columns):
         if not all(column.is_valid().equals(columns[0].is_valid()) for column in columns):
             raise ValueError("a line has an empty cell")
         columns = [column.drop_null() for column in columns]
     if columns and len(columns) != column_count:
-        raise ValueError(f"its lines have {len(columns)} numbers, not {column_count}")
+        raise ValueError(f"its lines have {counted(len(columns), 'number')}, not {column_count}")
     return (
         np.stack([_numbers(c) for c in columns]).T if columns else np.empty((0, column_count), int)
     )

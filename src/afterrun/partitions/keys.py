@@ -39,11 +39,14 @@ def row_keys(rows: Array) -> Array:
 def mixed(count: int, *columns: Array | int) -> Array:
     """One key for each of `count` rows of integers. A change in one column always changes it."""
     keys = np.full(count, _ODD[0])
-    for column in columns:
-        keys ^= np.asarray(column).astype(np.uint64, copy=False)
-        for factor in _ODD:
-            keys *= factor
-            keys ^= keys >> np.uint64(32)
+    for rows in blocks(0, count):
+        block = keys[rows]
+        for column in columns:
+            own = column if isinstance(column, int) else column[rows]
+            np.bitwise_xor(block, own, out=block, dtype=np.uint64, casting="unsafe")
+            for factor in _ODD:
+                block *= factor
+                block ^= block >> np.uint64(32)
     return keys
 
 
@@ -51,7 +54,8 @@ def strangers(keys: Array, known: Array) -> Array:
     """Which `keys` find no partner in the sorted `known`, when each partner serves only once."""
     order = np.argsort(keys)
     ordered = keys[order]
-    earlier_twins = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
+    places = np.arange(len(keys))
+    earlier_twins = places - np.maximum.accumulate(places * (ordered != np.roll(ordered, 1)))
     partners = np.searchsorted(known, ordered) + earlier_twins
     is_matched = partners < len(known)
     is_matched[is_matched] = known[partners[is_matched]] == ordered[is_matched]

@@ -25,7 +25,7 @@ class Gap(NamedTuple):
     advice: str = "Mend the errors that were found, then run again."
 
 
-DAMAGE = Gap("something that it depends on is damaged")
+DAMAGE = Gap("files or items that the check needs are damaged")
 
 
 class Fault(NamedTuple):

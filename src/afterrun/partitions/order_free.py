@@ -45,7 +45,7 @@ class Matcher:
                 own = slice(*part.starts["node"][type_id : type_id + 2])
                 degrees = ledger.out_degrees.read()[own], ledger.in_degrees.read()[own]
                 for trait, degree_keys in traits.degree_traits(labels, *degrees):
-                    self.sums["node", type_id, trait] = traits.key_sum(degree_keys)
+                    self.sums["node", type_id, trait] = int(degree_keys.sum())
 
     def match_edges(self, keys: FeatureKeys, graph: Graph | None, node_labels: Array) -> None:
         part = self.part
@@ -100,7 +100,9 @@ class Matcher:
             if not (entry := self.catalog.get((noun, type_id, trait))):
                 self.part.log.hindered(trait.invariant)
                 continue
-            self.sums[noun, type_id, trait] = traits.key_sum(keys)
+            total = self.sums[noun, type_id, trait] = int(keys.sum())
+            if entry.shares and total == entry.shares.read()[self.part.index]:
+                continue  # just what it was assigned, which spares the search
             is_judged = np.ones(len(keys), bool) if trait.feature else ~is_suspect
             is_stranger = np.zeros(len(keys), bool)
             is_stranger[is_judged] = strangers(keys[is_judged], entry.keys.read())

@@ -1,6 +1,6 @@
 """What tells items apart when there are no original ids: features, owner, and an edge's ends.
 
-Each trait gives each item a key, in the same way for the dataset and for a partition. A
+Each trait gives each item a 64-bit key, in the same way for the dataset and for a partition. A
 partition's keys must all be among the dataset's, and those of all partitions must add up to them.
 """
 
@@ -40,9 +40,11 @@ def feature_labels(count: int, features: Mapping[str, Array]) -> Array:
 
 def feature_traits(features: Mapping[str, Array], labels: Array) -> Keyed:
     for name in sorted(features):
-        yield Trait(Invariant.VALUES, "the dataset has fewer such rows", name), features[name]
+        # Mixed, or two small keys that are off in opposite ways would leave the sum as it is.
+        keys = mixed(len(labels), features[name])
+        yield Trait(Invariant.VALUES, "the dataset has fewer such rows", name), keys
     if len(features) > 1:
-        yield TOGETHER, labels
+        yield TOGETHER, labels.view(np.uint64)
 
 
 def owner_traits(labels: Array, owners: Array | int) -> Keyed:
@@ -66,8 +68,3 @@ def end_traits(labels: Array, sources: Array, destinations: Array, fans: Array |
         fan_sums = np.zeros(len(distinct), np.uint64)
         np.add.at(fan_sums, fan_of_edge, arrivals)
         yield FAN, mixed(len(labels), edges, fan_sums[fan_of_edge])
-
-
-def key_sum(keys: Array) -> int:
-    """Modulo 2**64. Mixed first, or two small keys that are off in opposite ways would cancel."""
-    return int(mixed(len(keys), keys).sum())

@@ -35,8 +35,8 @@ services:
     <<: *afterrun
     command: prefect server start --host 0.0.0.0
     environment:
-      PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://prefect:${POSTGRES_PASSWORD}@postgres/prefect
-      PREFECT_SERVER_API_AUTH_STRING: admin:${PREFECT_PASSWORD}
+      PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://prefect:${POSTGRES_PASSWORD:?}@postgres/prefect
+      PREFECT_SERVER_API_AUTH_STRING: admin:${PREFECT_PASSWORD:?}
       PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS: http://127.0.0.1:4200,http://localhost:4200
       PREFECT_SERVER_UI_API_URL: /api
     ports: ["127.0.0.1:4200:4200"]

@@ -1,13 +1,14 @@
 """The tables of variables and rules in docs/launch.md, made from their declarations."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from afterrun.launch import variable_rules
 from afterrun.launch.check import TABLE_RULES
 from afterrun.launch.rules import Rule
 from afterrun.launch.variables import CONSEQUENCES, VARIABLES, Stack
+from scripts.markdown import table
 
 _IDENTIFIER = re.compile(r"\b[A-Za-z]+(?:_[A-Za-z0-9]+)+\b")
 
@@ -27,8 +28,8 @@ def _variables(stack: Stack) -> str:
         for v in VARIABLES.values()
         if v.stack == stack
     )
-    table = _table(("Variable", "Default", "Allowed", "Meaning"), rows)
-    return f"### {stack} variables\n\nWith any other value, {CONSEQUENCES[stack]}\n\n{table}"
+    listed = table(("Variable", "Default", "Allowed", "Meaning"), rows)
+    return f"### {stack} variables\n\nWith any other value, {CONSEQUENCES[stack]}\n\n{listed}"
 
 
 def _default(value: str | None) -> str:
@@ -40,12 +41,8 @@ def _rules(title: str, rules: Sequence[Rule[Any, Any]]) -> str:
         (f"`{rule.name}`", rule.code.severity, _marked(rule.requirement), _marked(rule.consequence))
         for rule in rules
     )
-    return f"### {title}\n\n{_table(('Rule', 'Severity', 'Requirement', 'Why'), rows)}"
+    return f"### {title}\n\n{table(('Rule', 'Severity', 'Requirement', 'Why'), rows)}"
 
 
 def _marked(text: str) -> str:
     return _IDENTIFIER.sub(r"`\g<0>`", text)
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))

@@ -130,7 +130,8 @@ def test_a_short_schedule_fires_by_itself(server, tmp_path, store):
     deployment = server.deployment("afterrun-nightly/nightly")["id"]
     soon = (datetime.now(UTC) + timedelta(seconds=8)).isoformat()
     parameters = {"root": str(tmp_path), "quiet_minutes": 0, "options": {"store": str(store)}}
-    schedule = {"schedule": {"interval": 3600, "anchor_date": soon}, "parameters": parameters}
+    hourly = {"interval": 3600, "anchor_date": soon}
+    schedule = {"slug": "nightly", "schedule": hourly, "parameters": parameters}
     server.request("PATCH", f"deployments/{deployment}", {"schedules": [schedule]})
     wanted = {"deployment_id": {"any_": [deployment]}, "state": {"type": {"any_": ["COMPLETED"]}}}
     (night,) = wait_for(lambda: server.find("flow_runs", flow_runs=wanted), "the schedule", 240)

@@ -4,7 +4,7 @@ import io
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
@@ -14,6 +14,11 @@ from afterrun.cli.output import plain, print_json
 from afterrun.core.errors import explained
 
 CANNOT_RUN = 2
+COMMANDS: dict[str, Sequence[Callable[..., int]]] = {
+    "Whole jobs (with Prefect)": pipeline.COMMANDS,
+    "One stage": stages.COMMANDS,
+    "The store": stored.COMMANDS,
+}
 
 app = App(
     name="afterrun",
@@ -22,13 +27,7 @@ app = App(
     help_format="plaintext",
     default_parameter=Parameter(negative=()),
 )
-for order, (title, commands) in enumerate(
-    {
-        "Whole jobs (with Prefect)": pipeline.COMMANDS,
-        "One stage": stages.COMMANDS,
-        "The store": stored.COMMANDS,
-    }.items()
-):
+for order, (title, commands) in enumerate(COMMANDS.items()):
     group = Group(title, sort_key=order)
     for place, command in enumerate(commands):
         app.command(command, group=group, sort_key=place)

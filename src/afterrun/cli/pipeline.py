@@ -116,7 +116,9 @@ def serve(
     cron: Annotated[str, Parameter(help="When the nightly flow runs.")] = "30 2 * * *",
     timezone: Annotated[str, Parameter(help="The schedule's time zone.")] = "UTC",
     host: Annotated[str, Parameter(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=65535))] = 4200,
+    port: Annotated[
+        int, Parameter(help="The port to listen on.", validator=validators.Number(gte=1, lte=65535))
+    ] = 4200,
     allowed_roots: AllowedRoots = (),
     quiet_minutes: QuietMinutes = 10,
     retention_days: RetentionDays = 0,

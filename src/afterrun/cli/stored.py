@@ -46,7 +46,9 @@ def query(
     sql: Annotated[str, Parameter(help="One SELECT over the views.")],
     /,
     *,
-    form: Annotated[Literal["table", "csv", "json"], Parameter(name="--format")] = "table",
+    form: Annotated[
+        Literal["table", "csv", "json"], Parameter(name="--format", help="table, csv or json.")
+    ] = "table",
     common: Common = DEFAULTS,
 ) -> int:
     """Run read-only SQL on the store."""

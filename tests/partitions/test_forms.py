@@ -24,7 +24,6 @@ RESAVED = {
     "empty cells": lambda text: text.replace(" ", ",").replace("\n", ",\n").encode(),
     "spaces": lambda text: text.replace(" ", ", ").encode(),
     "quotes": lambda text: f'"{text.strip()}"'.replace(" ", '","').replace("\n", '"\n"').encode(),
-    "blank line": lambda text: text.replace("\n", "\n   \n", 1).encode(),
     "savetxt": lambda text: re.sub(r"\d+", lambda n: f"{int(n[0]):.18e}", text).encode(),
     "no last line end": lambda text: text.strip().encode(),
 }

@@ -1,8 +1,10 @@
 import importlib.util
 import json
+import re
 import shutil
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from afterrun.core.pool import Lost
 from afterrun.core.tree import scan
 from afterrun.partitions import stage
 from afterrun.partitions.inputs import find_graph
+from afterrun.partitions.invariants import Invariant
 from afterrun.store.tables import partitions as tables
 from benchmarks.make_partitions import random_graph, write_set
 from tests.partitions.running import blamed, codes, edited, errors, pool_here, unmade, verify
@@ -168,6 +171,12 @@ def test_what_becomes_of_the_loading_process(sound, tmp_path, monkeypatch, scrip
     result = verify(sound, load_with_dgl=True)
     assert cause in errors(result)[0].message
     assert blamed(result) == {0, 1, 2}
+
+
+def test_the_manual_lists_each_invariant_with_its_code():
+    manual = (Path(__file__).parents[2] / "docs/partitions.md").read_text()
+    rows = re.findall(r"^\| ([\w ]+) \|.*\|.*\| `([a-z-]+)` \|$", manual, re.M)
+    assert rows == [(invariant.label, invariant.code.name) for invariant in Invariant]
 
 
 def test_without_dgl_it_says_how_to_install_it(demo, monkeypatch):

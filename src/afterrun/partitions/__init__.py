@@ -1,7 +1,13 @@
 """Verifying DistDGL partitions against their config, their dataset and their assignment.
 
-`inputs` finds the files and `stage` runs the work. Between them lie the readers (`config`,
-`dataset`, `dgl_files`, `graphbolt`, `chunks`), what is prepared once for all partitions
-(`sources`, `numbering`, `ledger`, `catalog`), the checks of one partition (`structure`, `halo`,
-`features`, `by_id`, `order_free`, `dgl_load`), and the summing up (`blame`, `outcomes`, `balance`).
+`inputs` finds the files, and `stage` runs the work in three steps:
+
+- `claims` and `evidence` prepare what all partitions need, with `originals`, `numbering`, `ledger`
+  and `catalog`;
+- `verify` checks one partition, with `structure`, `placement`, `halo`, `features`, `by_id`,
+  `order_free` and `dgl_load`;
+- `agreement`, `blame`, `outcomes` and `balance` sum up the verdicts.
+
+The readers are `config`, `dataset`, `dgl_files`, `graphbolt` and `chunks`. A new invariant is an
+entry in `invariants`, a code, and a function that `verify` calls.
 """

@@ -82,7 +82,7 @@ def open_disputes(
 def word_faults(
     layout: Layout, parts: Sequence[PartFiles], logs: Sequence[Log], disputes: set[_Dispute]
 ) -> None:
-    """Move each log's faults to its errors. Those in `disputes` name a suspect, and blame nobody."""
+    """Move each log's faults to its errors. Those in `disputes` only name a suspect."""
     originals = {noun: _original_examples(layout, parts, noun, logs) for noun in NOUNS}
     for log in logs:
         for fault, items in log.faults.items():

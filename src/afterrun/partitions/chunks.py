@@ -15,24 +15,24 @@ from afterrun.core.errors import reading
 from afterrun.core.findings import counted
 from afterrun.core.limits import MIB
 from afterrun.core.text import decode
-from afterrun.partitions.arrays import BLOCK_ROWS, Array, blocks
+from afterrun.partitions.arrays import Array, blocks
 
 _HEAD_BYTES = 64 * 1024
 _BLOCK_BYTES = 4 * MIB
-_BLANKS = [" " * length for length in range(16)]
+_PARQUET_ROWS = 1 << 14
 _NUMBER = r'"?\d+(?:\.\d*(?:[eE][-+]?\d+)?)?"?'
 _ROW = re.compile(rf"{_NUMBER}(?:(?P<separator>[ ,;\t|]) *{_NUMBER})?[ ,;\t|]*", re.ASCII)
 
 
 def read_numpy(path: Path, share: int, share_count: int) -> Iterator[Array]:
-    """One of `share_count` equal runs of rows. An empty run gives one empty block."""
+    """One of `share_count` equal runs of rows."""
     with reading(path, EOFError, SyntaxError, TokenError, TypeError):
         array = np.asarray(np.lib.format.open_memmap(path, mode="r"))
-        if not array.ndim or array.dtype.kind not in "biuf":
+        if not array.ndim or 0 in array.shape[1:] or array.dtype.kind not in "biuf":
             raise ValueError("it does not hold rows of numbers")
     start, end = (len(array) * i // share_count for i in (share, share + 1))
-    rows = 1 + _BLOCK_BYTES // array[:1].nbytes if array.size else 1 + len(array)
-    for block in blocks(start, end, rows) or [slice(0)]:
+    row_bytes = array.itemsize * math.prod(array.shape[1:])
+    for block in blocks(start, end, 1 + _BLOCK_BYTES // row_bytes):
         yield array[block].astype(array.dtype.newbyteorder("<"), copy=False)
 
 
@@ -57,8 +57,8 @@ def read_integer_text(path: Path, column_count: int, dtype: str) -> Iterator[Arr
             csv.ReadOptions(
                 use_threads=False, column_names=names, skip_rows=start, encoding=encoding
             ),
-            csv.ParseOptions(delimiter=separator, invalid_row_handler=_skip_if_blank),
-            csv.ConvertOptions(column_types=dict.fromkeys(names, written), null_values=_BLANKS),
+            csv.ParseOptions(delimiter=separator),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, written), null_values=[""]),
         ):
             columns = [c if written == wanted else c.cast(wanted) for c in batch.columns]
             yield _filled_rows(columns, column_count)
@@ -76,10 +76,6 @@ def _first_row(lines: list[str], column_count: int) -> tuple[int, str]:
     raise ValueError(f"it does not start with lines of {counted(column_count, 'whole number')}")
 
 
-def _skip_if_blank(row: Any) -> str:
-    return "error" if row.text.strip() else "skip"
-
-
 def _filled_rows(columns: list[Any], column_count: int) -> Array:
     """Spreadsheets leave empty rows and columns. A row that is empty only in part is damage."""
     columns = [column for column in columns if column.null_count < len(column)]
@@ -87,11 +83,11 @@ def _filled_rows(columns: list[Any], column_count: int) -> Array:
         if not all(column.is_valid().equals(columns[0].is_valid()) for column in columns):
             raise ValueError("a line has an empty cell")
         columns = [column.drop_null() for column in columns]
-    if columns and len(columns) != column_count:
+    if not columns:
+        return np.empty((0, column_count), int)
+    if len(columns) != column_count:
         raise ValueError(f"its lines have {counted(len(columns), 'number')}, not {column_count}")
-    return (
-        np.stack([_numbers(c) for c in columns]).T if columns else np.empty((0, column_count), int)
-    )
+    return np.stack([_numbers(column) for column in columns]).T
 
 
 def read_parquet(path: Path) -> Iterator[Array]:
@@ -108,8 +104,7 @@ def read_parquet(path: Path) -> Iterator[Array]:
         # DGL evaluates this text. Only a literal is taken here.
         shape = (schema.metadata or {}).get(b"shape", b"")[:200].decode()
         row_shape = tuple(ast.literal_eval(shape))[1:] if shape else None
-        rows = 1 + BLOCK_ROWS * 8 // max(len(names), math.prod(map(int, row_shape or [8])), 1)
-        for batch in file.iter_batches(rows, columns=names, use_threads=False):
+        for batch in file.iter_batches(_PARQUET_ROWS, columns=names, use_threads=False):
             block = np.column_stack([_components(column) for column in batch.columns])
             yield block if row_shape is None else block.reshape(len(block), *row_shape)
 

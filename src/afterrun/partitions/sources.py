@@ -200,7 +200,8 @@ def _whole(source: Source, parts: list[Digest]) -> Digest:
 
 
 def _join(tables: list[Table]) -> None:
-    with tables[0].path.open("r+b") as whole:
+    # Large writes let the kernel cache the table in huge pages, which are far cheaper to map.
+    with tables[0].path.open("r+b", buffering=8 * MIB) as whole:
         whole.seek(tables[0].size_bytes)  # not the end, which a lost attempt may have moved
         for table in tables[1:]:
             with table.path.open("rb") as part:

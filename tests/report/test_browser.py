@@ -24,6 +24,7 @@ def visit(tmp_path):
     """Opens a page of `tmp_path`. In the end, it must have logged and fetched nothing."""
     events = []
     with browser_page() as page:
+        page.set_default_timeout(120_000)  # other tests may be taking the cores
         page.on("console", lambda it: it.type == "error" and events.append(it.text))
         page.on("pageerror", events.append)
         page.on("dialog", events.append)

@@ -55,6 +55,16 @@ def test_the_faults_of_4096_ranks_are_in_view(tmp_path, has_hosts, stages):
     assert ["4001 → 4009", "RDMA", "100", "5", "25"] in page.rows("links")
 
 
+def test_long_host_names_are_labelled_by_what_tells_them_apart(tmp_path):
+    rows = cluster(128, slow_rank=100)
+    pod = "llm-pretrain-worker-{}.training.svc.cluster.local"
+    rows["rank"] = [it._replace(host=pod.format(it.rank // 8)) for it in rows["rank"]]
+    _, traces, layout = only_chart(report_of(tmp_path, **rows), "step")
+
+    assert layout["xaxis"]["ticktext"][:2] == ["…-12…", "…-0…"]
+    assert pod.format(12) in traces["slow rank"]["hovertext"][0]
+
+
 def test_a_link_with_next_to_no_traffic_does_not_look_slow(tmp_path):
     links = [
         LinkSummary(0, 1, "HCCS", 0.0001, 0.01, 0.01, 0.1, False),

@@ -2,6 +2,7 @@ import re
 
 from afterrun.core.codes import NOT_CHECKED, UNREADABLE_FILE
 from afterrun.core.nights import JobNight
+from afterrun.core.results import Check
 from afterrun.diagnosis.codes import SLOW_RANK
 from afterrun.jobs import commands
 from afterrun.jobs.resources import Resources
@@ -9,7 +10,7 @@ from afterrun.report.index import write_index
 from afterrun.simulate.ascend import write_job
 from afterrun.simulate.scenario import Scenario
 from afterrun.store.location import index_path, report_path
-from tests.report.making import Page, report
+from tests.report.making import Page, report, report_of
 
 
 def index(store, nights):
@@ -40,6 +41,12 @@ def test_jobs_come_worst_first_and_link_to_the_reports_that_exist(tmp_path):
     ]
     assert re.findall('<a href="(.*?)"', page.html) == ["run-3.html", "run-2.html"]
     assert not store.exists()
+
+
+def test_a_job_that_is_ok_says_what_was_not_checked(tmp_path):
+    report_of(tmp_path, checks=[Check("slow ranks", False, "why"), Check("slow links", True)])
+    page = index(tmp_path / "made.db", [JobNight("job", "/a", 1, ())])
+    assert page.rows("jobs")[1] == ["ok", "job", "Not checked: slow ranks.", ""]
 
 
 def test_a_night_with_no_jobs_has_an_index(tmp_path):

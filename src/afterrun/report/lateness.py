@@ -40,12 +40,16 @@ def section(ranks: Sequence[RankSummary], places: Places) -> Section | None:
     return Section("lateness", "Lateness", lead, [_chart(latest, places)], beside=[ranking])
 
 
+def _rank_label(rank: int, places: Places) -> str:
+    return f"rank {rank} ({places.host(rank)})" if rank in places.hosts else f"rank {rank}"
+
+
 def _chart(latest: Sequence[RankSummary], places: Places) -> Chart:
     """A dot for every rank. Many share their host's row, and hosts that do not fit the last."""
     by_host = len(latest) > _MOST_ROWS
     hosts = places.by_host(it.rank for it in latest)
     if not by_host:
-        hosts = {places.name(it.rank, has_device=False): [it.rank] for it in latest}
+        hosts = {_rank_label(it.rank, places): [it.rank] for it in latest}
     names = list(hosts)
     if len(names) > _MOST_ROWS:
         names[_MOST_ROWS - 1 :] = [counted(len(names) - _MOST_ROWS + 1, f"other {places.noun}")]

@@ -24,6 +24,7 @@ _SCALE = [
 _LEAST_TRANSIT_MS = 0.1  # in a step; a link that is busy for less shows latency, not bandwidth
 _MOST_LISTED = 50
 _MOST_NUMBERED = 16  # ranks up to which a cell has room for its bandwidth
+_MOST_NAMED = 32  # and a row for its label
 
 Ends = tuple[int | None, int | None]
 
@@ -193,7 +194,9 @@ def _ticks(
     ranks: Sequence[int | None], places: Places
 ) -> tuple[list[float], list[str], list[plot.Json]]:
     """Places, their labels, and lines between hosts. Many ranks are labelled host by host."""
-    hosts = [None if rank is None else places.hosts.get(rank) for rank in ranks]
+    hosts = [
+        places.host(rank) if rank is not None and rank in places.hosts else None for rank in ranks
+    ]
     blocks = [list(own) for _, own in groupby(range(len(ranks)), hosts.__getitem__)]
     line = {"type": "line", "layer": "below", "line": {"color": plot.PALE, "width": 1}}
     borders = [
@@ -201,8 +204,9 @@ def _ticks(
         for edge in (block[0] - 0.5 for block in blocks[1:])
         for a, b in ("xy", "yx")
     ]
-    if len(ranks) <= 2 * _MOST_NUMBERED or not places.hosts:
-        return [*range(len(ranks))], [*map(_name, ranks)], borders
+    if len(ranks) <= _MOST_NAMED or not 1 < len(blocks) <= _MOST_NAMED // 2:
+        stride = 1 if len(ranks) <= _MOST_NAMED else 2
+        return [*range(0, len(ranks), stride)], [*map(_name, ranks[::stride])], borders
     names = [
         f"{hosts[block[0]] or '?'}\n{spans((r for at in block if (r := ranks[at]) is not None), 2)}"
         for block in blocks

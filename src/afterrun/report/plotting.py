@@ -21,7 +21,7 @@ def text(*lines: str) -> str:
 
 
 def label(name: str) -> str:
-    """Long lines are cut in the middle, since the names of hosts differ at either end."""
+    """Long lines are cut in the middle, since names may differ at either end."""
     half = _LONGEST_LABEL // 2
     lines = name.split("\n", 1)
     return text(*(it if len(it) <= 2 * half else f"{it[: half - 1]}…{it[-half:]}" for it in lines))

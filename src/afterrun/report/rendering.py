@@ -31,7 +31,9 @@ def moment(iso: str) -> str:
 def _quantity(value: float) -> str:
     if isinstance(value, int):
         return f"{value:,}"
-    return "<0.001" if 0 < value < 0.001 else number(round(value, 3) + 0.0)  # never -0
+    if abs(value) < 0.001:
+        return "<0.001" if value > 0 else "0"
+    return number(value if abs(value) >= 0.1 else round(value, 3))
 
 
 def _range(ends: tuple[float, float]) -> str:

@@ -91,7 +91,7 @@ def _chart(ranks: Sequence[RankSummary], places: Places) -> Chart:
     note = "Within a stage, a slow rank waits least: the others wait for it."
     if not is_whole:
         each = ", each by its busiest rank" if places.hosts else ""
-        shown = f"the busiest {places.noun}s of each stage, worst first{each}"
+        shown = f"the {sum(map(len, stages.values()))} busiest {places.noun}s, stage by stage{each}"
         note += f" Of {counted(len(ranks), 'rank')}, this shows {shown}."
 
     bars = [rank for own in stages.values() for rank in own]
@@ -129,7 +129,7 @@ def _chart(ranks: Sequence[RankSummary], places: Places) -> Chart:
             "x": fmean(x[rank.rank] for rank in own),
             "y": 1,
             "yref": "paper",
-            "yanchor": "bottom",
+            "yanchor": "top",
         }
         for stage, own in stages.items()
     ]
@@ -145,8 +145,12 @@ def _chart(ranks: Sequence[RankSummary], places: Places) -> Chart:
             range=plot.bar_range(max(x.values())),
             tickangle=-90 if len(bars) * max(map(len, names)) > 128 else 0,
         ),
-        yaxis=plot.axis("Time (ms a step)", range=[0, top_ms * 1.08]),
+        yaxis=plot.axis(
+            "Time (ms a step)",
+            range=[0, top_ms * (1.17 if len(stages) > 1 else 1.08)],
+            showgrid=False,
+            ticks="outside",
+        ),
         annotations=headings if len(stages) > 1 else [],
-        legend={"yref": "paper", "y": 1.08, "yanchor": "bottom"},
     )
     return Chart("Step time by rank", note, figure)

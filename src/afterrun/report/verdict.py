@@ -101,6 +101,8 @@ def key_figures(connection: Connection, run_id: int, places: Places) -> Iterator
         hosts = {places.hosts.get(rank) for rank in places.read}
         where = f", on {counted(len(hosts), 'host')}" if hosts and None not in hosts else ""
         yield read, f"ranks read{where}"
+        if about.is_filtered:
+            yield "In part", "only the ranks and steps asked for"
         sizes = [
             f"{size} {name.removesuffix('_parallel_size').removesuffix('_model')}"
             for name, size in json.loads(about.layout or "{}").items()

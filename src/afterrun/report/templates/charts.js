@@ -9,7 +9,7 @@ const AXIS = {
   linecolor: "#c9ced6",
   minexponent: 6,
   separatethousands: true,
-  ticklabelstandoff: 4,
+  ticklabelstandoff: 6,
   ticks: "",
   title: { font: { size: 12 }, standoff: 10 },
   zeroline: false,

@@ -27,7 +27,6 @@ SLOW = Scenario(slow_ranks={5: 1.2})
         (replace(SLOW, steps=1, clock_skew_s=300), {}),
         (replace(SLOW, tp=2, dp=1, pp=4, stage_load={1: 1.1}), {"has_metadata": False}),
         (replace(SLOW, tp=1, dp=2, pp=4, batches_p2p=False), {"has_metadata": False}),
-        (replace(SLOW, dp=4, pp=1, overlaps_gradients=True, buckets=6), {}),
         (replace(SLOW, dp=4), {"ranks": [*range(3), *range(4, 16)]}),
         (Scenario(late_ms={5: 1.0}, steps=2, spike_share=0.02), {}),
         (Scenario(late_once_ms={5: 30.0}, steps=1), {}),
@@ -51,6 +50,14 @@ def test_names_the_origin_alone_and_prices_it(tmp_path, job, options):
 )
 def test_a_healthy_job_gets_no_finding(tmp_path, job):
     assert analysed(tmp_path, job).findings == ()
+
+
+@pytest.mark.parametrize(("tp", "tolerance"), [(1, 0.1), (2, 0.2)])
+def test_waiting_that_overlaps_computation_is_counted_once(tmp_path, tp, tolerance):
+    """A replay takes every operator to block, so it errs more where only some of them do."""
+    job = replace(SLOW, tp=tp, dp=8 // tp, pp=1, overlaps_gradients=True, buckets=6, layer_ms=8.0)
+    (finding,) = coded(analysed(tmp_path, job), "slow-rank")
+    assert fmean(finding.cost_ms) == pytest.approx(true_cost_ms(job), rel=tolerance)
 
 
 def test_tells_idling_from_computing(tmp_path):

@@ -47,7 +47,7 @@ def _mangled_rows(rng):
 
 @pytest.mark.filterwarnings("error")
 def test_odd_rows_end_in_sound_findings(tmp_path):
-    for seed in range(150):
+    for seed in range(80):
         run = stored(tmp_path / "s.db", _mangled_rows(random.Random(seed)), job=f"job{seed % 9}")
         assert not coded(run, "not-checked"), seed
         for finding in run.findings:

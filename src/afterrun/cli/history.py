@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from afterrun.diagnosis.nights import StoredRun
     from afterrun.store.runs import Run
 
+_MOST_OFFENDERS = 20
+
 
 def history(
     job: Annotated[str, Parameter(help="A job's name or folder. Without it, all jobs.")] = "",
@@ -166,9 +168,11 @@ def _show_jobs(jobs: list[dict[str, Any]], offenders: list[dict[str, Any]]) -> N
                     it["last_at"][:10],
                     some(it["jobs"]),
                 )
-                for it in offenders
+                for it in offenders[:_MOST_OFFENDERS]
             ),
         )
+    if len(offenders) > _MOST_OFFENDERS:
+        print(f"And {len(offenders) - _MOST_OFFENDERS:,} more. --json lists them all.")
 
 
 def _latest(run_ids: list[int], most: int = 8) -> str:

@@ -12,7 +12,7 @@ from afterrun.core.results import Check
 from afterrun.diagnosis import codes
 from afterrun.diagnosis.evidence import Evidence
 from afterrun.diagnosis.noise import Trial
-from afterrun.diagnosis.robust import FEWEST_STEPS, mean, median, sigmas_needed
+from afterrun.diagnosis.robust import FEWEST_STEPS, is_recorded, mean, median, sigmas_needed
 from afterrun.diagnosis.summary import number
 from afterrun.diagnosis.suspects import Suspect, measures
 
@@ -62,7 +62,7 @@ def rank_check(evidence: Evidence, slow_columns: Sequence[int], doubt: Doubt | N
     is_slow = np.zeros(values_ms.shape[1], bool)
     is_slow[list(slow_columns)] = True
     trial = Trial(evidence, values_ms, is_slow, is_computing=False)
-    steps, is_seen = counted(trial.step_count, "step"), ~np.isnan(values_ms).all(axis=0)
+    steps, is_seen = counted(trial.step_count, "step"), is_recorded(values_ms)
     levels_ms = [trial.level_ms[members] for members in stages]
     spread_ms = np.fmax.reduce([np.fmax.reduce(it) - median(it, is_low=True) for it in levels_ms])
     if spread_ms >= evidence.min_excess_ms and trial.step_count < FEWEST_STEPS and not slow_columns:

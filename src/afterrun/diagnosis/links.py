@@ -116,7 +116,7 @@ def _compare(flows: Sequence[Flow]) -> None:
             bandwidth_gb_s, spread = broad[transport]
             if usual is None or bandwidth_gb_s > _SIMILAR_SIZE * usual[0]:
                 usual = bandwidth_gb_s, max(spread, _OTHER_KIND_SPREAD)
-        for flow in same if usual else ():
+        for flow in same:
             flow.usual_gb_s, flow.spread = usual or (None, 0.0)
 
 

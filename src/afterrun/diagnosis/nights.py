@@ -61,8 +61,8 @@ def job_nights(connection: Connection, job_id: int) -> list[Night]:
     """Oldest first. An analysis of only some ranks or steps stands for no night."""
     of_job = run_result.c.run_id.in_(select(run.c.run_id).where(run.c.job_id == job_id))
     culprits = defaultdict(list)
-    for run_id, *row in connection.execute(by_run(culprit).where(of_job)):
-        culprits[run_id].append(Culprit(*row))
+    for row in connection.execute(by_run(culprit).where(of_job)):
+        culprits[row.run_id].append(Culprit._make(row[1:]))
     query = by_run(night).where(of_job, night.c.setup.is_not(None))
     rows = connection.execute(query.order_by(night.c.night_at, run_result.c.run_id))
     # A night keeps the place of its first analysis, and takes the figures of its last.

@@ -15,6 +15,7 @@ from afterrun.diagnosis.robust import (
     MEDIAN_ERROR,
     Flags,
     Floats,
+    is_recorded,
     median,
     sigma,
     sigmas_needed,
@@ -70,7 +71,7 @@ class Trial:
 
     @cached_property
     def step_count(self) -> int:
-        return int((~np.isnan(self.values_ms)).any(axis=1).sum())
+        return int(is_recorded(self.values_ms, 1).sum())
 
     @cached_property
     def between_ranks(self) -> Noise:
@@ -88,7 +89,7 @@ class Trial:
         """How far a rank's level is off by chance. With several steps, their swings tell."""
         if (steps := self.step_count) == 1:
             return self.between_ranks
-        swings_ms = np.diff(self.excess_ms[~np.isnan(self.values_ms).all(axis=1)], axis=0)
+        swings_ms = np.diff(self.excess_ms[is_recorded(self.values_ms, 1)], axis=0)
         swing_ms = sigma(swings_ms[swings_ms != 0])  # a median rank is its own yardstick
         error_ms = swing_ms / math.sqrt(2 * steps) * (MEDIAN_ERROR if steps > 2 else 1)
         return Noise(error_ms, (steps - 1) * (len(self.is_suspect) - len(self.cleared)))

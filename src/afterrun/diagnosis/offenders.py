@@ -1,15 +1,16 @@
 """Hosts, devices and links that were slow on several nights, in one job or in several."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from afterrun.core.findings import Finding, counted, some
 from afterrun.diagnosis import codes
-from afterrun.diagnosis.summary import Culprit
+from afterrun.diagnosis.nights import job_of
+from afterrun.diagnosis.summary import Culprit, rows_of
 from afterrun.store import bulk
 from afterrun.store.tables.diagnosis import culprit, night
 from afterrun.store.tables.runs import job, run, run_result
@@ -43,8 +44,8 @@ class Offender:
     subject: dict[str, Any]  # of its last sighting
 
 
-def repeat_offenders(connection: Connection) -> list[Offender]:
-    """Over the whole store, the most frequent first."""
+def repeat_offenders(connection: Connection, *only: ColumnElement[bool]) -> list[Offender]:
+    """Over the whole store, the most frequent first. `only` narrows the sightings."""
     columns = run.c.job_id, run.c.run_id, job.c.name, night.c.digest, night.c.night_at
     query = (
         select(*columns, *culprit.c[Culprit._fields])
@@ -52,7 +53,7 @@ def repeat_offenders(connection: Connection) -> list[Offender]:
         .join(run_result, run_result.c.result_id == culprit.c.result_id)
         .join(run)
         .join(job)
-        .where(night.c.setup.is_not(None))
+        .where(night.c.setup.is_not(None), *only)
     )
     sightings = defaultdict(list)
     for job_id, run_id, name, digest, night_at, *row in bulk.tuples(connection, query):
@@ -60,26 +61,27 @@ def repeat_offenders(connection: Connection) -> list[Offender]:
         for part in _parts(sighting.culprit, job_id):
             sightings[part].append(sighting)
     # A host answers for its devices, unless it is always the same one.
-    hosts = {
-        part.name
-        for part, seen in sightings.items()
-        if part.kind == "host" and _night_count(seen) > 1 and _is_whole_host(seen)
-    }
     offenders = [
         _offender(part, sorted(seen, key=lambda each: each.night_at))
         for part, seen in sightings.items()
-        if _night_count(seen) > 1 and (part.kind != "host" or part.name in hosts)
+        if _night_count(seen) > 1 and (part.kind != "host" or _is_whole_host(seen))
     ]
     return sorted(offenders, key=lambda each: (-each.night_count, each.name))
 
 
 def offender_findings(connection: Connection, run_id: int) -> Iterator[Finding]:
-    involved = [each for each in repeat_offenders(connection) if run_id in each.run_ids]
-    named_devices = [each.subject["host"] for each in involved if each.kind == "device"]
+    """For those that are slow in this run."""
+    own = [Culprit._make(row) for row in rows_of(connection, culprit, run_id)]
+    if not own:
+        return
+    hosts = {host for each in own for host in (each.host, each.dst_host)} - {None}
+    is_near = culprit.c.host.in_(hosts) | (run.c.job_id == job_of(connection, run_id))
+    involved = [each for each in repeat_offenders(connection, is_near) if run_id in each.run_ids]
+    named_devices = Counter(each.subject["host"] for each in involved if each.kind == "device")
     for each in involved:
         # Say it once: by the device if one stands out, else by the host.
         if each.kind in ("host", "device"):
-            is_one_device = named_devices.count(each.subject["host"]) == 1
+            is_one_device = named_devices[each.subject["host"]] == 1
             if is_one_device != (each.kind == "device"):
                 continue
         yield codes.REPEAT_OFFENDER(

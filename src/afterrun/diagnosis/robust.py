@@ -32,6 +32,10 @@ def mean(values: Floats, axis: int = 0) -> Any:
     return np.nansum(values, axis) / (values == values).sum(axis)
 
 
+def is_recorded(values: Floats, axis: int = 0) -> Flags:
+    return np.asarray((values == values).any(axis))
+
+
 def sigma(deviations: Any) -> float:
     """The standard deviation that deviations of this median size suggest; 0 if there are none."""
     return _MAD_TO_SIGMA * (known(median(np.abs(deviations))) or 0.0)

@@ -53,7 +53,8 @@ def _marks(connection: Connection, timings: Timings, series: Sequence[Series]) -
     take in two ranks of one pipeline.
     """
     count = len(timings.places)
-    exchanging, gathering = defaultdict(set), defaultdict(set)
+    exchanging: dict[str | None, set[int]] = defaultdict(set)
+    gathering: dict[str | None, set[int]] = defaultdict(set)
     sent: list[Counter[str]] = [Counter() for _ in range(count)]
     for each in series:
         (exchanging if each.is_p2p else gathering)[each.group_key].add(each.column)

@@ -65,13 +65,13 @@ def link_rows(flows: Sequence[Flow], slow: Collection[Ends]) -> Iterator[LinkSum
         is_compared = any(flow.usual_gb_s for flow in own)
         usual_gb_s = size_mb / sum(flow.usual_ms for flow in own) if is_compared else None
         figures = size_mb, transit_ms, size_mb / transit_ms, usual_gb_s
-        yield LinkSummary(*ends[:3], *figures, ends in slow)
+        yield LinkSummary._make((*ends[:3], *figures, ends in slow))
 
 
 def op_kind_rows(connection: Connection, evidence: Evidence) -> list[OpKindSummary]:
     query = select(*comm_group.c["group_key", "parallel_name"])
     groups = connection.execute(query.where(comm_group.c.result_id == evidence.timings.result_id))
-    names = dict(groups.all())
+    names = {group.group_key: group.parallel_name for group in groups}
     totals: dict[tuple[str, str | None], Floats] = defaultdict(lambda: np.zeros(3))
     for (group_key, kind), sums in evidence.waits.kinds.items():
         totals[kind, names.get(group_key)] += sums
@@ -124,4 +124,4 @@ def culprit_row(evidence: Evidence, finding: Finding) -> Culprit:
     subject = finding.subject
     ends = subject.get("rank", subject.get("src_rank")), subject.get("dst_rank")
     src, dst = ((place_of(evidence, rank) or (None, None, None))[:3] for rank in ends)
-    return Culprit(*src, "rank" not in subject, *dst, sum(finding.cost_ms or ()) / 2)
+    return Culprit._make((*src, "rank" not in subject, *dst, sum(finding.cost_ms or ()) / 2))

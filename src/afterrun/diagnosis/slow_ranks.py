@@ -9,7 +9,7 @@ import numpy as np
 from afterrun.core.findings import Finding, counted, spans
 from afterrun.diagnosis import codes
 from afterrun.diagnosis.evidence import Evidence
-from afterrun.diagnosis.gaps import gap_excess
+from afterrun.diagnosis.gaps import GapExcess, gap_excess
 from afterrun.diagnosis.pricing import Cost, Fault
 from afterrun.diagnosis.replay import Repair
 from afterrun.diagnosis.robust import median
@@ -69,9 +69,22 @@ def rank_faults(evidence: Evidence, suspects: Sequence[Suspect]) -> Iterator[Fau
     for suspect in suspects:
         own_ms = suspect.level_ms
         sure_ms = float(median(suspect.values_ms[:, suspect.column] - busiest_ms))
+        if (
+            len(evidence.roles.members) > 1
+            and evidence.series
+            and not _recurring(evidence, suspect)
+        ):
+            sure_ms = 0.0  # a delay in one spot may fall into a pipeline's bubble
         if suspect.measure == "lateness":  # which counts one delay at each meeting that it reaches
             own_ms, sure_ms = float(evidence.lateness_ms[suspect.column]), 0.0
         yield Fault(own_ms, sure_ms, suspect.error_ms, partial(_repair, evidence, suspect))
+
+
+def _recurring(evidence: Evidence, suspect: Suspect) -> GapExcess | None:
+    """Its gaps, if its excess is spread over them."""
+    traces = evidence.waits.traces
+    gaps = gap_excess(traces[0], suspect.column, suspect.peers) if traces else None
+    return gaps if gaps and gaps.repeated_ms >= suspect.level_ms / 2 else None
 
 
 def _repair(evidence: Evidence, suspect: Suspect) -> Repair | None:
@@ -145,9 +158,7 @@ def _repetition(evidence: Evidence, suspect: Suspect) -> str:
     seen_ms = suspect.excess_ms[~np.isnan(suspect.excess_ms)]
     if len(seen_ms) > 1:
         return f", in {(seen_ms > 0).sum():,} of {len(seen_ms):,} steps"
-    traces = evidence.waits.traces
-    gaps = gap_excess(traces[0], suspect.column, suspect.peers) if traces else None
-    if gaps and gaps.repeated_ms >= seen_ms[0] / 2:
+    if gaps := _recurring(evidence, suspect):
         before = f"before {gaps.longer_count:,} of {counted(len(gaps.excess_ms), 'operator')}"
         return f", {before} of the only step compared"
     return ", in the only step compared, so it may not recur"

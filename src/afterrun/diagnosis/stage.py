@@ -14,10 +14,8 @@ from afterrun.core.results import Check, StageResult
 from afterrun.diagnosis.nights import earlier_nights
 from afterrun.diagnosis.offenders import offender_findings
 from afterrun.diagnosis.regression import MOST_NIGHTS, regression
-from afterrun.diagnosis.summary import rows_of
 from afterrun.diagnosis.thresholds import Thresholds
 from afterrun.store import runs
-from afterrun.store.tables.diagnosis import culprit
 
 Stage = Callable[[Connection, int, Thresholds], StageResult]
 
@@ -58,8 +56,7 @@ def look_back(connection: Connection, run_id: int, thresholds: Thresholds) -> St
     nights = earlier_nights(connection, run_id)
     if nights is None:
         return StageResult(checks=[Check(name, False, "this analysis is not of a whole night")])
-    has_culprits = bool(rows_of(connection, culprit, run_id))
-    findings = list(offender_findings(connection, run_id)) if has_culprits else []
+    findings = list(offender_findings(connection, run_id))
     if not (nights := nights[-MOST_NIGHTS:]):
         return StageResult(findings, [Check(name, False, "none yet with this layout")])
     finding, figure_count = regression(connection, run_id, nights, thresholds)

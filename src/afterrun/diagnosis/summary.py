@@ -104,7 +104,7 @@ def rank_summaries(connection: Connection, run_id: int) -> list[RankSummary]:
 
 def stage_summaries(connection: Connection, run_id: int) -> list[StageSummary]:
     query = tables.stage_summaries().where(run_result.c.run_id == run_id)
-    return [StageSummary(*row[1:]) for row in connection.execute(query)]
+    return [StageSummary._make(row[1:]) for row in connection.execute(query)]
 
 
 def link_summaries(connection: Connection, run_id: int) -> list[LinkSummary]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from afterrun.diagnosis.evidence import Evidence
 from afterrun.diagnosis.noise import Trial
-from afterrun.diagnosis.robust import Flags, Floats, median
+from afterrun.diagnosis.robust import Flags, Floats, is_recorded, median
 
 Measure = Literal["work", "computing", "gaps", "lateness"]
 
@@ -53,7 +53,7 @@ def measures(evidence: Evidence) -> Iterator[tuple[Measure, Floats]]:
     if not timings.is_in_step or np.isnan(timings.work_ms).all():
         choices["lateness"] = waits.lateness_ms - waits.wait_ms
     for measure, values_ms in choices.items():
-        is_seen = ~np.isnan(values_ms).all(axis=0)
+        is_seen = is_recorded(values_ms)
         if any(is_seen[members].sum() > 1 for members in evidence.roles.members.values()):
             yield measure, values_ms
 

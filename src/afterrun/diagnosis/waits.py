@@ -117,7 +117,7 @@ def _add_waits(waits: Waits, row: int, ops: Operators, meeting: Ints) -> tuple[F
         waits.lateness_ms[row, columns] = by_rank[2]
     for series, totals in zip(ops.series, np.c_[np.diff(ops.first), *sums[:2]], strict=True):
         waits.kinds[series.group_key, series.op_kind] += totals
-    return wait_ms, np.bincount(columns, sums[3], waits.wait_ms.shape[1])
+    return wait_ms, np.bincount(columns, sums[3], waits.wait_ms.shape[1]).astype(float)
 
 
 def _add_gaps(

@@ -35,6 +35,14 @@ class Finished:
     output: Path | None
 
 
+class ErrorFindingError(AfterrunError):
+    """Why a run counts as failed. The run was stored all the same; `result` has it."""
+
+    def __init__(self, message: str, result: object = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+
 def pipeline(name: str, named_after: str) -> Callable[[Callable[P, R]], Flow[P, R]]:
     """A flow whose runs are called after the folder in the parameter `named_after`."""
     return flow(
@@ -52,7 +60,7 @@ def run_job(job: Job, options: Options, output: Output = NO_OUTPUT, *, launch: b
         if launch and (checked := stages.check_launch(work, whole(roster))):
             outcomes.append(checked)
         outcomes += _partitions(work)
-        run = results.store_run(work, whole(outcomes))
+        run = results.store_run(work, [whole(outcome) for outcome in outcomes])
     report = results.write_report(store, whole(run))
     announce.announce_run(store, whole(run), report)
     exported = None
@@ -64,17 +72,18 @@ def run_job(job: Job, options: Options, output: Output = NO_OUTPUT, *, launch: b
 
 
 def verdict(findings: Sequence[Finding], result: object) -> State[Any]:
-    """An error finding fails the run, with its reason. It is no exception, so nothing retries."""
+    """An error finding fails the run, with its reason. Nothing is raised, so nothing retries."""
     if status_of(findings) == "failed":
-        return Failed(
-            message=f"{summary_of(findings)}. {worst_first(findings)[0].message}", data=result
-        )
+        reason = f"{summary_of(findings)}. {worst_first(findings)[0].message}"
+        return Failed(message=reason, data=ErrorFindingError(reason, result))
     return Completed(message=summary_of(findings), data=result)
 
 
 def finished(state: State[Any]) -> Finished:
     """What a flow of one job gave back. Raises what kept it from finishing."""
     result: object = state.result(raise_on_failure=False)
+    if isinstance(result, ErrorFindingError):
+        result = result.result
     if isinstance(result, Finished):
         return result
     raise result if isinstance(result, BaseException) else AfterrunError(state.message)
@@ -88,7 +97,10 @@ def _profiles(work: Work) -> tuple[list[Outcome], Roster | None]:
     plan = work.kept("profiles") or stages.plan_reading(work, whole(roster))
     if isinstance(plan, Outcome):
         return [*outcomes, plan], roster
-    futures = [stages.read_ranks.submit(whole(unit), work.pool) for unit in plan.units]
+    futures = [
+        stages.read_ranks.submit(whole(unit), work.pool, return_state=False, wait_for=[whole(plan)])
+        for unit in plan.units
+    ]
     reads = announce.gathered(futures, "Reading ranks")
     combined = stages.combine_ranks(work, whole(plan), whole(reads), wait_for=futures)
     return [*outcomes, combined], roster
@@ -102,6 +114,11 @@ def _partitions(work: Work) -> list[Outcome]:
     from afterrun.tasks import partitions  # brings in NumPy and Arrow, which few jobs need
 
     plan = partitions.plan_partitions(work, whole(work.job.graph))
-    futures = [partitions.verify_partition.submit(whole(unit), work.pool) for unit in plan.units]
+    futures = [
+        partitions.verify_partition.submit(
+            whole(unit), work.pool, return_state=False, wait_for=[whole(plan)]
+        )
+        for unit in plan.units
+    ]
     verdicts = announce.gathered(futures, "Verifying partitions")
     return [partitions.check_coverage(work, whole(plan), whole(verdicts), wait_for=futures)]

@@ -12,7 +12,7 @@ from prefect import artifacts
 from prefect.events import emit_event
 from prefect.futures import PrefectFuture
 
-from afterrun.core.findings import Finding, summary_of
+from afterrun.core.findings import Finding, counted, summary_of
 from afterrun.core.nights import JobNight, worst_nights_first
 from afterrun.core.progress import tracked
 from afterrun.store.query import query_rows
@@ -26,9 +26,12 @@ FINDINGS_EVENT = "afterrun.job.findings"
 _MOST_ROWS = 2000
 _MOST_FINDINGS = 50
 _PROGRESS_INTERVAL_S = 2
+# What Markdown would act on. An underscore within a word is safe, and in every capture's name.
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _TABLES = {
-    "captures": "SELECT rank, iif(is_chosen, 'yes', 'no') AS chosen, path, form, reason"
-    " FROM captures WHERE run_id = {run_id} ORDER BY is_chosen DESC, rank",
+    "captures": "SELECT rank, iif(is_chosen, 'yes', 'no') AS chosen, form, reason,"
+    " replace(path, folder || '/', '') AS capture FROM captures JOIN runs USING (run_id)"
+    " WHERE run_id = {run_id} ORDER BY is_chosen DESC, rank",
     "partitions": "SELECT partition, verdict, owned_nodes, halo_nodes, owned_edges, cut_edges"
     " FROM partitions WHERE run_id = {run_id} ORDER BY verdict = 'passed', partition",
 }
@@ -85,7 +88,7 @@ def announce_night(root: Path, nights: Sequence[JobNight], index: Path) -> None:
         for night in worst_nights_first(nights)[:_MOST_ROWS]
     ]
     table = _table(("Job", "Status", "Run", "Findings", "Skipped because"), rows)
-    summary = f"# {len(nights):,} jobs\n\nIndex of the reports: {_text(index)}\n\n{table}"
+    summary = f"# {counted(len(nights), 'job')}\n\nIndex of the reports: {_text(index)}\n\n{table}"
     artifacts.create_markdown_artifact(summary, f"night-{_key(str(root))}", "The night's jobs")
 
 
@@ -120,4 +123,4 @@ def _cell(value: object) -> object:
 def _text(value: object) -> str:
     """Text that Markdown shows as it is: no link, image or tag comes of it."""
     text = " ".join(str(value).encode(errors="backslashreplace").decode().split())
-    return re.sub(r"[\\`*_\[\]<>|&~!#@]|:(?=//)|(?<=www)\.", lambda m: f"&#{ord(m[0])};", text)
+    return _MARKUP.sub(lambda match: f"&#{ord(match[0])};", text)

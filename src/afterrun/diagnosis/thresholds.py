@@ -4,6 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from afterrun.partitions.codes import DEFAULT_MAX_IMBALANCE
+
 
 class Thresholds(Struct, frozen=True, forbid_unknown_fields=True):
     min_cost_percent: Annotated[
@@ -25,4 +27,4 @@ class Thresholds(Struct, frozen=True, forbid_unknown_fields=True):
     max_partition_imbalance: Annotated[
         float,
         Meta(ge=1, description="Warn when the heaviest partition is this many times the mean"),
-    ] = 1.5
+    ] = DEFAULT_MAX_IMBALANCE

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from afterrun.core.errors import UnreadableFileError
@@ -25,7 +25,7 @@ class LegacyInputs:
     """
 
     root: Path
-    scope: Scope
+    scope: Scope = field(repr=False)  # no part of the fingerprint: `files` shows what it allows
     mapping: Path
     rank_table: Path | None
     folders: Mapping[Path, Folder]

@@ -2,6 +2,8 @@
 
 from afterrun.core.findings import Code
 
+DEFAULT_MAX_IMBALANCE = 1.25  # the heaviest partition over the mean
+
 _AGAIN = "Do not train on these partitions. Partition the graph again, then verify it again."
 
 INVALID_PARTITION_CONFIG = Code(

@@ -4,16 +4,16 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from afterrun.core.errors import AfterrunError, UnreadableFileError
 from afterrun.core.scope import Scope
 from afterrun.core.tree import Tree, scan
+from afterrun.partitions.codes import DEFAULT_MAX_IMBALANCE
 from afterrun.partitions.config import InvalidConfigError, read_config
 from afterrun.partitions.dataset import read_dataset
 
-DEFAULT_MAX_IMBALANCE = 1.25
 ASSIGNMENT_META = "partition_meta.json"
 
 _DATASET_META = "metadata.json"
@@ -30,7 +30,7 @@ class GraphInputs:
     assignment: Path | None
     load_with_dgl: bool
     max_imbalance: float
-    scope: Scope
+    scope: Scope = field(repr=False)  # no part of the fingerprint: `files` shows what it allows
     files: tuple[Path, ...]
 
 

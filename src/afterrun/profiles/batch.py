@@ -22,7 +22,7 @@ class Batch:
 
     @property
     def title(self) -> str:
-        return f"rank {spans(self.captures, most=3)}"
+        return f"ranks {spans(self.captures, most=3)}"
 
 
 class Use(NamedTuple):

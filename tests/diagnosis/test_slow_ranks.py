@@ -52,12 +52,11 @@ def test_a_healthy_job_gets_no_finding(tmp_path, job):
     assert analysed(tmp_path, job).findings == ()
 
 
-@pytest.mark.parametrize(("tp", "tolerance"), [(1, 0.1), (2, 0.2)])
-def test_waiting_that_overlaps_computation_is_counted_once(tmp_path, tp, tolerance):
-    """A replay takes every operator to block, so it errs more where only some of them do."""
+@pytest.mark.parametrize("tp", [1, 2])
+def test_waiting_that_overlaps_computation_is_counted_once(tmp_path, tp):
     job = replace(SLOW, tp=tp, dp=8 // tp, pp=1, overlaps_gradients=True, buckets=6, layer_ms=8.0)
     (finding,) = coded(analysed(tmp_path, job), "slow-rank")
-    assert fmean(finding.cost_ms) == pytest.approx(true_cost_ms(job), rel=tolerance)
+    assert fmean(finding.cost_ms) == pytest.approx(true_cost_ms(job), rel=0.1)
 
 
 def test_tells_idling_from_computing(tmp_path):

@@ -56,7 +56,9 @@ class Evidence:
     def is_replayable(self) -> bool:
         """Whether the operators of most of the job show who waits for whom."""
         is_most = 2 * len(self.timings.places) > self.timings.profiling.least_world_size
-        return bool(self.waits.traces and self.waits.is_chained and is_most)
+        # A replay takes every operator to block. Only a pipeline's bubbles are worth that error.
+        is_apt = not self.is_overlapped or len(self.roles.members) > 1
+        return bool(self.waits.traces and self.waits.is_chained and is_most and is_apt)
 
 
 def gather(connection: Connection, result_id: int, thresholds: Thresholds) -> Evidence:

@@ -29,6 +29,7 @@ _BLIND_COMPUTING, _BLIND_IDLE = (
 )  # with nothing to tell noise; kernels vary less than hosts
 
 _SMALL_EXCESS_CAUTION = 1.5
+_HICCUP_SIGMAS = 2.5
 _LONE_MARGIN = 3  # over other ranks' excess
 
 
@@ -111,16 +112,31 @@ class Trial:
         gaps = gap_excess(waits.traces[0], column, self.peers(column)) if has_gaps else None
         if gaps is None or math.isnan(gaps.noise_ms):
             return self._bar_ms(column, None)
+        if not self.is_computing and self._is_wandering(column):
+            return max(self._bar_ms(column, gaps), _BLIND_IDLE * self.evidence.step_ms)
         # Gaps hold idle time too, whose noise says nothing against a difference in computing.
         choices = (gaps, None) if self.is_computing else (gaps,)
         return min(self._bar_ms(column, choice) for choice in choices)
+
+    def _is_wandering(self, column: int) -> bool:
+        """Whether a few steps' excess is in other gaps each time, as unrelated hiccups are."""
+        if not 1 < self.step_count <= FEWEST_STEPS or self.evidence.is_overlapped:
+            return False
+        found = [gap_excess(it, column, self.peers(column)) for it in self.evidence.waits.traces]
+        steps_ms = [gaps.excess_ms for gaps in found if gaps]
+        if len(steps_ms) < self.step_count or len(set(map(len, steps_ms))) > 1:
+            return False
+        shown_ms = median(np.sum(steps_ms, axis=1), is_low=True)
+        is_shown = shown_ms >= median(self.excess_ms[:, column], is_low=True) / 2
+        return bool(is_shown and median(steps_ms, is_low=True).sum() < shown_ms / 2)
 
     def _bar_ms(self, column: int, gaps: GapExcess | None) -> float:
         count = len(self.is_suspect)
         bar_ms = sigmas_needed(count, self.error.freedom) * self.error.sigma_ms
         gap_noise_ms = gaps.noise_ms / math.sqrt(self.step_count) if gaps else math.nan
         if self.error.sigma_ms <= 2 * gap_noise_ms:  # then the gaps explain it, and they are many
-            bar_ms = sigmas_needed(count) * gap_noise_ms
+            by_gaps_ms = sigmas_needed(count) * gap_noise_ms
+            bar_ms = min(bar_ms, by_gaps_ms) if self.error.freedom > 1 else by_gaps_ms
         bar_ms = max(bar_ms, self.least_bar_ms())
         # A small excess is more often noise than a fault, so it needs more proof.
         clear_ms = _CLEAR_EXCESS * self.evidence.step_ms
@@ -141,6 +157,7 @@ class Trial:
             return max(_LONE_MARGIN * cleared_ms, blind_ms * (self.error.freedom < 2))
         # Hiccups come in company, and strike anywhere. A slow data loader strikes as a step begins.
         rival_ms = second_ms if self.level_ms[column] == first_ms else first_ms
+        rival_ms *= rival_ms > _HICCUP_SIGMAS * max(gaps.noise_ms, self.error.sigma_ms)
         if not gaps.excess_ms[0] < self.level_ms[column] / 2 <= gaps.excess_ms[1:].sum():
             noise_ms = sigmas_needed(len(self.is_suspect), 0) * gaps.noise_ms
             blind_ms = min(blind_ms, noise_ms) * (self.error.freedom < 2)

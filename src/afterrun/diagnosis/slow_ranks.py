@@ -109,7 +109,22 @@ def _repair(evidence: Evidence, suspect: Suspect) -> Repair | None:
     return Repair(suspect.column, savings)
 
 
-def is_worth_naming(evidence: Evidence, suspect: Suspect, cost: Cost) -> bool:
+def worth_naming(
+    evidence: Evidence, suspects: Sequence[Suspect], costs: Sequence[Cost]
+) -> list[tuple[Suspect, Cost]]:
+    """The ranks of a slow host are named together, even if one alone would cost little."""
+    priced = list(zip(suspects, costs, strict=True))
+    suspected = {suspect.column for suspect in suspects}
+    named = {
+        suspect.column for suspect, cost in priced if _is_worth_naming(evidence, suspect, cost)
+    }
+    for own in evidence.timings.columns_by_host.values():
+        if suspected.issuperset(own) and named.intersection(own):
+            named.update(own)
+    return [(suspect, cost) for suspect, cost in priced if suspect.column in named]
+
+
+def _is_worth_naming(evidence: Evidence, suspect: Suspect, cost: Cost) -> bool:
     if cost.best_ms >= evidence.min_cost_ms:
         return True
     excess_ms = suspect.level_ms

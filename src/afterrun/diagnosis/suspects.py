@@ -67,7 +67,7 @@ def find_suspects(evidence: Evidence, measure: Measure, values_ms: Floats) -> li
         trial = Trial(evidence, values_ms, is_suspect, measure == "computing")
         is_suspect = _upheld(trial)
         if (is_suspect == trial.is_suspect).all():
-            columns = np.flatnonzero(is_suspect).tolist()
+            columns = np.flatnonzero(trial.is_suspect).tolist()
             if measure == "lateness":  # some victims have it too, but none as much as the origin
                 columns = [max(columns, key=trial.level_ms.__getitem__)]
             error_ms = trial.error.sigma_ms

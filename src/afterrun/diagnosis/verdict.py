@@ -25,11 +25,7 @@ def judge(connection: Connection, result_id: int, thresholds: Thresholds) -> Sta
 
     faults = [*slow_ranks.rank_faults(evidence, suspects), *slow_links.link_faults(evidence, links)]
     costs = price(evidence, faults)
-    named_ranks = [
-        (suspect, cost)
-        for suspect, cost in zip(suspects, costs, strict=False)
-        if slow_ranks.is_worth_naming(evidence, suspect, cost)
-    ]
+    named_ranks = slow_ranks.worth_naming(evidence, suspects, costs[: len(suspects)])
     named_links = [
         (link, cost)
         for link, cost in zip(links, costs[len(suspects) :], strict=True)

@@ -16,7 +16,9 @@ from prefect.exceptions import ObjectNotFound
 def register(client: SyncPrefectClient, automation: AutomationCore, block: str) -> None:
     kind, _, name = block.partition("/")
     block_id = client.read_block_document_by_name(name, kind, include_secrets=False).id
-    message = automation.description
+    # Names and messages come from users' files, and Slack and mail would act on `<...>` in them.
+    defused = 'replace("<", "(") | replace(">", ")")'
+    message = f"{{% filter {defused} %}}{automation.description}{{% endfilter %}}"
     notify = (
         CallWebhook(block_document_id=block_id, payload=message)
         if kind == "webhook"

@@ -53,11 +53,13 @@ def pipeline(name: str, named_after: str) -> Callable[[Callable[P, R]], Flow[P, 
     )
 
 
-def run_job(job: Job, options: Options, output: Output = NO_OUTPUT, *, launch: bool) -> State[Any]:
+def run_job(job: Job, options: Options, output: Output = NO_OUTPUT) -> State[Any]:
     store = options.resources.store
     with open_work(job, options.resources) as work:
         outcomes, roster = _profiles(work)
-        if launch and (checked := stages.check_launch(work, whole(roster))):
+        if (job.launch or job.checks_recorded) and (
+            checked := stages.check_launch(work, whole(roster))
+        ):
             outcomes.append(checked)
         outcomes += _partitions(work)
         run = results.store_run(work, [whole(outcome) for outcome in outcomes])

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import urlsplit
 
 from afterrun.core.errors import AfterrunError
 from afterrun.flows import server_process
@@ -30,7 +31,7 @@ def prefect_server() -> Iterator[None]:
         yield
         return
     url, password = _start_temporary_server()
-    keep_from_proxies()
+    keep_from_proxies(url)
 
     from prefect import settings
 
@@ -69,10 +70,12 @@ def _start_temporary_server() -> tuple[str, str]:
         return f"http://127.0.0.1:{listener.getsockname()[1]}/api", password
 
 
-def keep_from_proxies() -> None:
+def keep_from_proxies(url: str) -> None:
     """Clusters set a proxy for everything, which would then be sent our password."""
     exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-    os.environ["no_proxy"] = os.environ["NO_PROXY"] = ",".join(filter(None, [exempt, "127.0.0.1"]))
+    os.environ["no_proxy"] = os.environ["NO_PROXY"] = ",".join(
+        filter(None, [exempt, urlsplit(url).hostname])
+    )
 
 
 def require_reachable(url: str, advice: str, timeout_s: float = 10) -> None:

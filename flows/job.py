@@ -31,4 +31,4 @@ def job(
     """
     scope = options.scope(job_dir)
     found = inspect_job(Path(job_dir), name, scope, Selection(mode), load_with_dgl=load_with_dgl)
-    return run_job(found, options, output, launch=True)
+    return run_job(found, options, output)

@@ -9,7 +9,7 @@ from afterrun.core.nights import JobNight
 from afterrun.flows.branches import finished, pipeline
 from afterrun.flows.job import job
 from afterrun.flows.parameters import DEFAULT_OPTIONS, Folder, Options
-from afterrun.jobs.night import Policy, failed_night, night_of
+from afterrun.jobs.night import Policy, failed_night, night_of, real_folder
 from afterrun.tasks import announce, night
 from afterrun.tasks.step import whole
 
@@ -31,7 +31,7 @@ def nightly(
     store = options.resources.store
     policy = Policy(options.scope(), quiet_minutes)
     triage = night.triage(Path(root), policy, options.resources)
-    nights = [*triage.skipped, *(_run(folder, options) for folder in triage.due)]
+    nights = [*triage.skipped, *(_run(folder, Path(root), options) for folder in triage.due)]
     nights.sort(key=lambda each: each.folder)
     if retention_days and store.exists():
         night.prune(store, retention_days)
@@ -40,9 +40,10 @@ def nightly(
     return nights
 
 
-def _run(folder: Path, options: Options) -> JobNight:
+def _run(folder: Path, root: Path, options: Options) -> JobNight:
     """Whatever becomes of one job, the night goes on."""
     try:
+        folder = real_folder(folder, root, options.scope())  # again: hours may have passed
         return night_of(finished(job(str(folder), options=options, return_state=True)).run)
     except Exception as error:
         return failed_night(folder, error)

@@ -46,7 +46,7 @@ def serve(
     """Run until interrupted. `night` has the nightly flow's parameters, `options` among them."""
     password = password_file()
     os.environ.update(_settings(address, password.read_text().strip()))
-    keep_from_proxies()
+    keep_from_proxies(address.url)
 
     import prefect
 

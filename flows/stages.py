@@ -37,7 +37,7 @@ def analyze(
         mode: Which communication data to load.
     """
     job = profiles_only(open_job(Path(job_dir), name, options.scope(job_dir)), Selection(mode))
-    return run_job(job, options, output, launch=False)
+    return run_job(job, options, output)
 
 
 @pipeline("afterrun-verify", named_after="job_dir")
@@ -58,7 +58,7 @@ def verify(
     """
     job = open_job(Path(job_dir), scope=options.scope(job_dir, dataset, assignment))
     job = graph_only(job, None, _path(dataset), _path(assignment), load_with_dgl=load_with_dgl)
-    return run_job(job, options, launch=False)
+    return run_job(job, options)
 
 
 @pipeline("afterrun-check-env", named_after="job_dir")
@@ -69,7 +69,7 @@ def check_env(job_dir: Folder, options: Options = DEFAULT_OPTIONS) -> State[Any]
         job_dir: The folder in which to look for them, as an absolute path.
     """
     job = launch_only(open_job(Path(job_dir), scope=options.scope(job_dir)))
-    return run_job(job, options, launch=True)
+    return run_job(job, options)
 
 
 @pipeline("afterrun-convert", named_after="src_dir")

@@ -1,4 +1,4 @@
-"""afterrun from Python. docs/python.md has examples."""
+"""afterrun from Python. docs/store.md has examples."""
 
 from collections.abc import Iterable
 from pathlib import Path

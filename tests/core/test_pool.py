@@ -62,3 +62,8 @@ def test_workers_end_with_a_killed_parent():
         parent.kill()
     wait_for(lambda: not any(map(is_alive, workers)), "the workers to end", 20)
     assert not any(map(is_alive, workers))
+
+
+def test_a_fault_of_ours_in_one_unit_does_not_stop_the_others(pool):
+    first, second = pool.map(square, ["text", 3], "")
+    assert ("TypeError" in first.cause, second) == (True, 9)

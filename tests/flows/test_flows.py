@@ -123,6 +123,8 @@ def test_a_job_cannot_lead_outside_its_folder(tmp_path, night, store):
         "name = '../../x'\n[inputs]\nenv_file = '../../private/a.env'"
     )
     (jobs / "table/env.txt").write_text(f"RANK_TABLE_FILE={private / 'table.json'}")
+    (jobs / "all").symlink_to(".")
+    (jobs / "part").symlink_to(next((jobs / "table").glob("*_ascend_pt")))
     (jobs / "whole").symlink_to(private / "captures")
 
     def point_outside(metadata):
@@ -132,6 +134,7 @@ def test_a_job_cannot_lead_outside_its_folder(tmp_path, night, store):
     edit_json(copy_demo_graph(jobs / "dataset") / "dataset/metadata.json", point_outside)
     shutil.rmtree(jobs / "dataset/dataset/edges")
     refused = night()
+    assert ("all" in refused, refused["part"].note) == (False, "refused")
     assert [refused[name].status for name in ("linked", "named", "whole", "dataset")] == [
         "failed"
     ] * 4

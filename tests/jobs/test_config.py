@@ -60,3 +60,21 @@ def test_a_link_out_of_the_scope_is_an_error_only_if_it_looks_like_input(tmp_pat
     job = inspect_job(tmp_path / "job", scope=Scope((tmp_path / "job",)))
     assert [finding.code for finding in job.findings] == ["unreadable-file", "not-checked"]
     assert len(job.profiles.sources) == 1
+
+
+def test_a_link_to_a_file_that_is_no_input_does_not_fail_the_job(tmp_path):
+    write_job(tmp_path / "job", SMALL, ranks=[0])
+    (tmp_path / "job/tokenizer.json").symlink_to(tmp_path / "models/tokenizer.json")
+    job = inspect_job(tmp_path / "job", scope=Scope((tmp_path / "job",)))
+    assert [finding.severity for finding in job.findings] == ["warning"]
+
+
+def test_what_cannot_be_read_under_a_named_folder_is_told(tmp_path):
+    (capture,) = write_job(tmp_path / "elsewhere", SMALL, ranks=[0]).values()
+    (capture / "profiler_metadata.json").unlink()
+    (capture / "profiler_metadata.json").symlink_to("gone")
+    (tmp_path / "job").mkdir()
+    (tmp_path / "job/afterrun.toml").write_text("[inputs]\nprofiles = '../elsewhere'")
+    assert [finding.code for finding in inspect_job(tmp_path / "job").findings] == [
+        "unreadable-file"
+    ]

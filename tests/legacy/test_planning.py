@@ -202,7 +202,7 @@ def test_finding_the_profile(tmp_path):
     second = make_tree(tmp_path / "logs/second")
     with pytest.raises(AfterrunError, match="Several legacy profiles"):
         planned(tmp_path)
-    assert outcome(planned(tmp_path, source=second)) == expected(range(4))
+    assert outcome(planned(second)) == expected(range(4))
     make_tree(first / "backup")
     assert codes(planned(first)) == ["ambiguous-input"]
 

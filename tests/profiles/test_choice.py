@@ -155,3 +155,10 @@ def test_the_choice_is_of_one_profiling_in_any_order(made, random):
     }
     random.shuffle(captures)
     assert [choice.capture for choice in choose(captures) if choice.is_chosen] == picked
+
+
+def test_results_may_be_linked_from_elsewhere_in_the_job(tmp_path, load):
+    capture = write_job(tmp_path, SMALL)[2]
+    (capture / OUTPUT).rename(tmp_path / "moved")
+    (capture / OUTPUT).symlink_to(tmp_path / "moved")
+    assert load(tmp_path).read_ranks == list(range(8))

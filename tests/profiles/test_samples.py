@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 
 import pytest
 
@@ -167,3 +168,12 @@ def test_other_flat_profiles_load(samples, load, name):
     loaded = load(samples / "legacy" / name)
     assert loaded.run.status != "failed"
     assert min(loaded.column("SELECT duration_ms FROM step_times")) > 0
+
+
+def test_a_damaged_legacy_file_is_named_as_the_user_knows_it(samples, load, tmp_path):
+    tree = shutil.copytree(samples / "legacy/legacy-2x2-rearranged/run", tmp_path / "run")
+    path = tree / "cluster_profiler/2/profiler/hccl_raw_1.csv"
+    path.chmod(0o644)
+    path.write_bytes(path.read_bytes()[:5000])
+    (finding,) = load(tree).findings("unreadable-file")
+    assert finding.subject == {"path": str(path), "rank": 3}

@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import signal
 import sys
 from collections.abc import Callable, Sequence
 
@@ -46,7 +47,7 @@ def run(arguments: Sequence[str]) -> int:
         message = f"{error} See `afterrun {' '.join([*(error.command_chain or ()), '--help'])}`."
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        return 128 + signal.SIGPIPE
     except Exception as error:
         logging.getLogger(__name__).debug("The command failed", exc_info=True)
         message = explained(error)

@@ -23,7 +23,7 @@ AMBIGUOUS_INPUT = Code(
 WORKER_LOST = Code(
     "worker-lost",
     "error",
-    "A unit of work ended every worker that tried it, or kept meeting I/O errors.",
+    "A unit of work ended every worker that tried it, or kept failing.",
     "Check the workers' memory limit and the file system, then run again.",
 )
 JOB_FAILED = Code(

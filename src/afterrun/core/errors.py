@@ -9,8 +9,12 @@ from typing import Any
 from afterrun.core.codes import UNREADABLE_FILE
 from afterrun.core.findings import Finding
 
-# What a network file system reports while it recovers. Trying again can help only with these.
-_PASSING_ERRNOS = {errno.EAGAIN, errno.EBUSY, errno.EINTR, errno.EIO, errno.ESTALE, errno.ETIMEDOUT}
+# What a network file system reports while it recovers, or a machine that is short of something
+# for a while. Trying again can help only with these.
+_PASSING_ERRNOS = {
+    *(errno.EAGAIN, errno.EBUSY, errno.EINTR, errno.EIO, errno.ESTALE, errno.ETIMEDOUT),
+    *(errno.EMFILE, errno.ENFILE, errno.ENOMEM),
+}
 
 
 class AfterrunError(Exception):
@@ -32,6 +36,13 @@ class UnreadableFileError(AfterrunError):
         return UNREADABLE_FILE(message, advice=self.advice, path=str(self.path), **subject)
 
 
+class DeniedFileError(UnreadableFileError):
+    """The fault lies with our rights, which can change while the file stays as it is."""
+
+    def finding(self, **subject: Any) -> Finding:
+        return super().finding(errno="EACCES", **subject)
+
+
 def is_passing(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in _PASSING_ERRNOS
 
@@ -48,7 +59,7 @@ def reading(path: Path, *damage: type[Exception]) -> Iterator[None]:
             raise
         cause = (error.strerror or str(error)).lower()
         if isinstance(error, PermissionError):
-            raise UnreadableFileError(path, cause, "Ask its owner for read access.") from error
+            raise DeniedFileError(path, cause, "Ask its owner for read access.") from error
         raise UnreadableFileError(path, cause) from error
     except RecursionError as error:
         raise UnreadableFileError(path, "it is nested too deeply") from error

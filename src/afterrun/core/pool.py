@@ -1,16 +1,17 @@
 """Running units of work so that a dying worker costs a retry and no more."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from afterrun.core.codes import WORKER_LOST
-from afterrun.core.errors import is_passing
+from afterrun.core.errors import AfterrunError, explained, is_passing
 from afterrun.core.findings import Finding
 from afterrun.core.progress import tracked
 from afterrun.core.workers import DaskWorkers, LocalWorkers, WorkerDiedError, usable_cores
@@ -42,9 +43,12 @@ class Pool:
         self._is_closed = False
         self._lock = threading.Lock()
         self._solo_lock = threading.Lock()
+        self._places = threading.Semaphore(workers + 1)
 
     def run(self, function: Callable[[Unit], Outcome], unit: Unit) -> Outcome | Lost:
-        return self._collect(self._submit(function, unit), function, unit)
+        # A death takes all that is queued with it, so nothing queues that could wait here.
+        with nullcontext() if self._dask else self._places:
+            return self._collect(self._submit(function, unit), function, unit)
 
     def map(
         self, function: Callable[[Unit], Outcome], units: Sequence[Unit], label: str
@@ -56,9 +60,17 @@ class Pool:
         self, function: Callable[[Unit], Outcome], units: Sequence[Unit], label: str
     ) -> Iterator[Outcome | Lost]:
         """As `map`, but it returns at once, so the caller can work while the units run."""
-        pending = [(self._submit(function, unit), unit) for unit in units]
-        outcomes = (self._collect(future, function, unit) for future, unit in pending)
-        return tracked(outcomes, label, len(units))
+        futures = [self._submit(function, unit) for unit in units]
+
+        def outcomes() -> Iterator[Outcome | Lost]:
+            for index, unit in enumerate(units):
+                yield self._collect(futures[index], function, unit)
+                if _is_broken(futures[index]):  # the rest went down with it, and start afresh
+                    for later in range(index + 1, len(units)):
+                        if _is_broken(futures[later]):
+                            futures[later] = self._submit(function, units[later])
+
+        return tracked(outcomes(), label, len(units))
 
     def close(self) -> None:
         """End the workers now, whatever they are doing."""
@@ -96,13 +108,17 @@ class Pool:
                 self._require_open()
                 self._solo = self._dask or self._solo or LocalWorkers(1)
                 future = self._solo.submit(function, unit)
-            if isinstance(future.exception(), BrokenExecutor):
+            if _is_broken(future):
                 self._solo = None
             return _outcome(future)
 
     def _require_open(self) -> None:
         if self._is_closed:
             raise RuntimeError("the pool is closed")
+
+
+def _is_broken(future: Future[Any]) -> bool:
+    return isinstance(future.exception(), BrokenExecutor)
 
 
 def _outcome(future: Future[Outcome]) -> Outcome | Lost:
@@ -116,6 +132,11 @@ def _outcome(future: Future[Outcome]) -> Outcome | Lost:
         if not is_passing(error):
             raise
         return Lost(f"the file system kept failing ({error})")
+    except AfterrunError:
+        raise
+    except Exception as error:  # a fault of ours that one unit's input brought out
+        logging.getLogger(__name__).debug("A unit failed", exc_info=True)
+        return Lost(explained(error).rstrip("."))
 
 
 @contextmanager

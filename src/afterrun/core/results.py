@@ -29,8 +29,10 @@ class StageResult:
     checks: Sequence[Check] = ()
     rows: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     shards: Sequence[Path] = ()
+    is_provisional: bool = False  # for a mishap that its findings do not show
 
     @property
     def is_reusable(self) -> bool:
-        """Whether the same input would give this result again."""
-        return all(finding.code != WORKER_LOST.name for finding in self.findings)
+        """Whether the same input would give this result again, as it may not after a mishap."""
+        is_mishap = (f.code == WORKER_LOST.name or "errno" in f.subject for f in self.findings)
+        return not self.is_provisional and not any(is_mishap)

@@ -7,6 +7,7 @@ import math
 import re
 import zlib
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, TypeVar, cast
 
@@ -19,6 +20,7 @@ T = TypeVar("T")
 
 GZIP_DAMAGE = (EOFError, zlib.error)
 _HEAD_BYTES = 32 * 1024
+_SPACING = re.compile(r"[\s'\N{RIGHT SINGLE QUOTATION MARK}]")
 _AMBIGUOUS_NUMBER = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 _DECIMAL_COMMA = re.compile(r"-?(\d+|\d{1,3}(\.\d{3})+),\d+([eE][-+]?\d+)?|-?\d{1,3}(\.\d{3}){2,}")
 _GROUPED_BY_COMMA = re.compile(r"-?\d{1,3}(,\d{3})+(\.\d*)?")
@@ -57,7 +59,8 @@ def read_head(path: Path) -> str:
 
 def read_json(path: Path, shape: type[T], limit_bytes: int = MAX_SETTINGS_BYTES) -> T:
     """A JSON file as `shape`, which is any type that msgspec can check."""
-    text = read_text(path, limit_bytes)
+    raw = read_bytes(path, limit_bytes)
+    text = raw if raw.isascii() and b"\0" not in raw[:4] else decode(raw)  # spares a copy
     with reading(path, msgspec.DecodeError):
         if not text or text.isspace():
             raise ValueError("it is empty")
@@ -77,7 +80,7 @@ def read_table(path: Path, known_column: str) -> Iterator[dict[str, str]]:
         if start is None:
             raise ValueError(f"no line has a {known_column} column" if lines else "it is empty")
         csv.field_size_limit(MAX_SETTINGS_BYTES)
-        separator = csv.Sniffer().sniff(lines[start][:2000], ",;\t|").delimiter
+        separator = _separator(lines[start][:2000])
         rows = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
         header = next(rows)
         names = [name.strip().lower() for name in header]
@@ -93,9 +96,14 @@ def read_table(path: Path, known_column: str) -> Iterator[dict[str, str]]:
             yield dict(zip(names, cells, strict=False))
 
 
+@lru_cache(maxsize=16)  # every rank's file has the same header
+def _separator(header: str) -> str:
+    return csv.Sniffer().sniff(header, ",;\t|").delimiter
+
+
 def parse_number(cell: str) -> float | None:
     """A cell as a spreadsheet may have saved it; `None` if it holds no value."""
-    text = re.sub(r"[\s'\N{RIGHT SINGLE QUOTATION MARK}]", "", cell).replace("\N{MINUS SIGN}", "-")
+    text = _SPACING.sub("", cell).replace("\N{MINUS SIGN}", "-")
     if text.lower() in ("", "n/a", "na", "nan", "null", "none"):
         return None
     if _AMBIGUOUS_NUMBER.fullmatch(text):

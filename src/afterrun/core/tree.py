@@ -23,6 +23,7 @@ _PROFILER_JSON = re.compile(
     r"(profiler_info|profiler_metadata|communication|cluster_communication|trace_view|msprof_"
     r"|flops_|memory_usage_|minddata_|pipeline_profiling_|step_trace_point|(ascend_|gpu_)?timeline_(display|summary)).*"
 )
+_MOST_KEPT_HEADS = 1024  # each stage looks at them; a dataset of JSON files must not fill memory
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,14 @@ class Tree:
     folders: Mapping[Path, Folder]
     refused: tuple[UnreadableFileError, ...]
 
+    def listed(self, path: Path) -> Folder | None:
+        """The folder at `path`, also if it was listed under another name."""
+        return self.folders.get(path) or self._by_real_path.get(os.path.realpath(path))
+
+    def listing(self, path: Path) -> Folder:
+        """As `listed`, but empty where there is no folder."""
+        return self.listed(path) or Folder(path, (), ())
+
     def files(self, name: re.Pattern[str]) -> Iterator[Path]:
         """The files whose whole name matches."""
         for folder in self.folders.values():
@@ -54,16 +63,25 @@ class Tree:
 
     def json_files(self, marker: re.Pattern[str]) -> list[Path]:
         """The JSON files, plain or gzipped, with `marker` near their start: finding by content."""
-        return [path for path, head in self._json_heads.items() if marker.search(head)]
+        heads = self._kept_heads
+        return [it for it in self._json_paths if marker.search(heads.get(it) or read_head(it))]
 
     @cached_property
-    def _json_heads(self) -> dict[Path, str]:
-        return {
-            folder.path / name: read_head(folder.path / name)
+    def _by_real_path(self) -> dict[str, Folder]:
+        return {os.path.realpath(path): folder for path, folder in self.folders.items()}
+
+    @cached_property
+    def _json_paths(self) -> list[Path]:
+        return [
+            folder.path / name
             for folder in self.folders.values()
             for name in folder.files
             if name.lower().endswith((".json", ".json.gz")) and not _PROFILER_JSON.match(name)
-        }
+        ]
+
+    @cached_property
+    def _kept_heads(self) -> dict[Path, str]:
+        return {path: read_head(path) for path in self._json_paths[:_MOST_KEPT_HEADS]}
 
 
 def scan(root: Path, scope: Scope | None = None) -> Tree:

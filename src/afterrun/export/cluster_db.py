@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, text
+from sqlalchemy.exc import OperationalError
 
+from afterrun.core.errors import AfterrunError
 from afterrun.export.groups import GroupUse, Members, StepRow
 from afterrun.profiles.ascend_records import STEP_COLUMNS
 
@@ -123,6 +125,17 @@ _BASE_INFO = (
 
 
 def write_database(
+    path: Path, connection: Connection, result_id: int, uses: list[GroupUse], steps: list[StepRow]
+) -> None:
+    try:
+        _fill(path, connection, result_id, uses, steps)
+    except OperationalError as error:  # or the store, whose connection this is, gets the blame
+        raise AfterrunError(
+            f"Cannot write {DATABASE}: {error.orig}. Check the free space there."
+        ) from error
+
+
+def _fill(
     path: Path, connection: Connection, result_id: int, uses: list[GroupUse], steps: list[StepRow]
 ) -> None:
     """A table with no rows is left out, as its readers expect."""

@@ -75,8 +75,7 @@ def verify(
 ) -> "Run":
     from afterrun.partitions import stage
 
-    tree = scan(partitions.parent if partitions.is_file() else partitions)
-    job = replace(job_at(tree.root, name), tree=tree)
+    job = open_job(partitions.parent if partitions.is_file() else partitions, name)
     job = graph_only(job, partitions, dataset, assignment, load_with_dgl=load_with_dgl)
     assert job.graph
     with open_work(job, resources) as work:

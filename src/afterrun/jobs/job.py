@@ -1,14 +1,14 @@
 """Inspecting a job's folder: its name, and the input of each stage."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from afterrun.core.codes import NOT_CHECKED
-from afterrun.core.errors import AfterrunError
+from afterrun.core.errors import AfterrunError, UnreadableFileError
 from afterrun.core.findings import Finding, counted, some, status_of
 from afterrun.core.scope import Scope
 from afterrun.core.tree import Tree, scan
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 # What cannot be entered under such a name is lost input. Anything else may be none of ours.
 _INPUT_NAME = re.compile(
-    r".*(ascend_(pt|ms)|ASCEND_PROFILER_OUTPUT|\.(db|csv|json|json\.gz))|PROF_.*"
+    r".*ascend_(pt|ms)|ASCEND_PROFILER_OUTPUT|PROF_.*|.*\.pt\.trace\.json(\.gz)?"
+    r"|(analysis|communication|step_trace|hccl_raw|profiler_|ascend_|msprof_|msmonitor_).*\.(db|csv|json)"
 )
 
 
@@ -45,6 +46,7 @@ class Job:
     legacy: "LegacyInputs | None" = None
     profiles: "ProfileInputs | None" = None
     graph: "GraphInputs | None" = None
+    checks_recorded: bool = False  # whether the launch variables in its captures are checked
 
     @cached_property
     def stage_prints(self) -> dict[str, Fingerprint]:
@@ -69,7 +71,9 @@ class Job:
         digests = [each.digest for each in prints]
         own = [config_file(self.tree)] if self.tree else []
         config = fingerprint(files=filter(None, own))
-        digest = fingerprint(self.identity, self.config, self.findings, digests).digest
+        digest = fingerprint(
+            self.identity, self.config, self.findings, self.checks_recorded, digests
+        ).digest
         return Fingerprint(digest, max([config.modified_s, *(each.modified_s for each in prints)]))
 
 
@@ -85,7 +89,7 @@ def open_job(folder: Path, name: str = "", scope: Scope | None = None) -> Job:
     tree = scan(folder, scope)
     config = read_config(tree)
     job = job_at(tree.root, name or config.name.strip())
-    return replace(job, config=config, tree=tree, findings=tuple(_refusals(tree)))
+    return replace(job, config=config, tree=tree, findings=tuple(_refusals(tree.refused)))
 
 
 def inspect_job(
@@ -100,7 +104,7 @@ def inspect_job(
     job = with_graph(with_profiles(job, selection), load_with_dgl=load_with_dgl)
     if not (job.launch or job.profiles or job.graph):
         raise nothing_found(job, "a DGL partition config", "a rank table", "*.env or env.txt")
-    return job
+    return replace(job, checks_recorded=True)
 
 
 def with_launch(job: Job, recorded: tuple[Path, ...] = ()) -> Job:
@@ -125,6 +129,9 @@ def with_profiles(job: Job, selection: "Selection | None" = None) -> Job:
     )
     legacy = find_legacy(legacy_tree, rank_table=table)
     sources = tuple(find_sources(profile_tree))
+    trees = (tree_of(job), legacy_tree, profile_tree)
+    refused = {error.path: error for tree in trees for error in tree.refused}
+    job = replace(job, findings=tuple(_refusals(refused.values())))
     if not sources and not legacy:
         return job
     table = table or (legacy.rank_table if legacy else None)
@@ -175,9 +182,9 @@ def _subtree(tree: Tree, given: str) -> Tree:
     return scan(path, tree.scope) if path else tree
 
 
-def _refusals(tree: Tree) -> Iterator[Finding]:
+def _refusals(refused: Iterable[UnreadableFileError]) -> Iterator[Finding]:
     others = []
-    for error in tree.refused:
+    for error in refused:
         if _INPUT_NAME.fullmatch(error.path.name):
             yield error.finding()
         else:

@@ -2,19 +2,21 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 from afterrun.core.codes import JOB_FAILED, NOT_CHECKED
 from afterrun.core.errors import AfterrunError, UnreadableFileError, explained
+from afterrun.core.findings import Finding
 from afterrun.core.nights import JobNight
+from afterrun.core.pool import Lost, open_pool
 from afterrun.core.scope import Scope
-from afterrun.jobs.job import NothingFoundError, inspect_job
+from afterrun.jobs.glance import Glance, glance
+from afterrun.jobs.job import NothingFoundError
 from afterrun.jobs.record import settled_runs
 from afterrun.jobs.resources import Resources
-from afterrun.store.location import home, report_folder, work_folder
+from afterrun.store.location import home, report_folder, report_path, work_folder
 from afterrun.store.runs import Run
 
 
@@ -32,47 +34,39 @@ class Triage:
     skipped: list[JobNight]
 
 
-class _Seen(NamedTuple):
-    folder: Path
-    name: str
-    identity: str
-    digest: str
-    modified_s: float
-
-
 def triage(root: Path, policy: Policy, resources: Resources) -> Triage:
-    found, seen = Triage([], []), []
+    found, folders = Triage([], []), []
     for folder in _job_folders(root, resources.store):
         try:
-            # A link under the root may be anyone's, and must not make a job of another place.
-            real = policy.scope.wider(root).require(folder).resolve()
+            folders.append(real_folder(folder, root, policy.scope))
         except UnreadableFileError as error:
-            found.skipped.append(
-                replace(failed_night(folder, error), is_skipped=True, note="refused")
-            )
-            continue
-        try:
-            job = inspect_job(real, scope=policy.scope.wider(real))
-        except NothingFoundError as error:
-            finding = NOT_CHECKED(str(error), advice="Nothing, if this folder is no job.")
-            found.skipped.append(
-                JobNight(folder.name, str(real), None, (finding,), True, "no input")
-            )
-        except Exception:  # its own flow run will meet the same, and show it in the UI
-            found.due.append(real)
+            found.skipped.append(_skipped(failed_night(folder, error), "refused"))
+    with open_pool(resources.workers) as pool:
+        glances = pool.map(
+            glance, [(it, policy.scope.wider(it)) for it in folders], "Inspecting jobs"
+        )
+    identities = {it.digest: it.identity for it in glances if isinstance(it, Glance)}
+    settled = {} if resources.force else settled_runs(resources.store, identities)
+    # A run without its report was cut short before anyone heard of it.
+    settled = {
+        it: run for it, run in settled.items() if report_path(resources.store, run.run_id).exists()
+    }
+    for folder, seen in zip(folders, glances, strict=True):
+        if skipped := _reason_to_skip(folder, seen, settled, policy):
+            found.skipped.append(skipped)
         else:
-            seen.append(_Seen(real, job.name, job.identity, job.state.digest, job.state.modified_s))
-    identities = {} if resources.force else {job.digest: job.identity for job in seen}
-    settled = settled_runs(resources.store, identities)
-    for job_seen in seen:
-        age_s = time.time() - job_seen.modified_s
-        if run := settled.get(job_seen.digest):
-            found.skipped.append(replace(night_of(run), is_skipped=True, note="unchanged"))
-        elif abs(age_s) < policy.quiet_minutes * 60:  # the file server's clock may be ahead
-            found.skipped.append(_still_written(job_seen, age_s))
-        else:
-            found.due.append(job_seen.folder)
+            found.due.append(folder)
     return found
+
+
+def real_folder(folder: Path, root: Path, scope: Scope) -> Path:
+    """A link under the root may be anyone's, and must not make a job of some other place."""
+    real = Path(os.path.realpath(folder))
+    if real.parent != root.resolve():
+        scope.require(folder)
+    if not os.path.isdir(real):
+        raise UnreadableFileError(folder, "the link leads nowhere", "Mend or remove the link.")
+    return real
 
 
 def night_of(run: Run) -> JobNight:
@@ -87,22 +81,48 @@ def failed_night(folder: Path, error: BaseException) -> JobNight:
     return JobNight(folder.name, str(folder), None, (finding,))
 
 
-def _still_written(job: _Seen, age_s: float) -> JobNight:
+def _reason_to_skip(
+    folder: Path, seen: object, settled: Mapping[str, Run], policy: Policy
+) -> JobNight | None:
+    def without_run(name: str, finding: Finding, note: str) -> JobNight:
+        return _skipped(JobNight(name, str(folder), None, (finding,)), note)
+
+    if isinstance(seen, Lost):  # it would take the whole night with it
+        return without_run(folder.name, seen.finding(f"Inspecting {folder}"), "not inspected")
+    if isinstance(seen, NothingFoundError):
+        finding = NOT_CHECKED(str(seen), advice="Nothing, if this folder is no job.")
+        return without_run(folder.name, finding, "no input")
+    if not isinstance(seen, Glance):
+        return None
+    if run := settled.get(seen.digest):
+        return _skipped(night_of(run), "unchanged")
+    age_minutes = abs(time.time() - seen.modified_s) / 60  # the file server's clock may be ahead
+    if age_minutes >= policy.quiet_minutes:
+        return None
     finding = NOT_CHECKED(
-        f"An input changed {max(age_s, 0) / 60:.0f} minutes ago and may still be being written."
+        f"An input changed {age_minutes:.0f} minutes ago and may still be being written."
         " The job is left for the next night.",
         advice="To analyse it now, use `afterrun run` on its folder.",
     )
-    return JobNight(job.name, str(job.folder), None, (finding,), True, "still being written")
+    return without_run(seen.name, finding, "still being written")
+
+
+def _skipped(night: JobNight, note: str) -> JobNight:
+    return replace(night, is_skipped=True, note=note)
 
 
 def _job_folders(root: Path, store: Path) -> Iterator[Path]:
     if not root.is_dir():
         raise AfterrunError(f"{root} is not a folder. Give the folder that holds the jobs.")
-    seen = {path.resolve() for path in (work_folder(store), report_folder(store), home())}
+    seen = {path.resolve() for path in (root, work_folder(store), report_folder(store), home())}
     # Real folders first, so that a link such as `latest` makes no second job.
     for path in sorted(root.iterdir(), key=lambda path: (path.is_symlink(), path)):
         is_leftover = path.name.startswith(".") or path.name in ("lost+found", "__MACOSX")
-        if os.path.isdir(path) and not is_leftover and path.resolve() not in seen:
-            seen.add(path.resolve())
+        real = Path(os.path.realpath(path))
+        if (
+            (os.path.isdir(path) or not os.path.exists(path))
+            and not is_leftover
+            and real not in seen
+        ):
+            seen.add(real)
             yield path

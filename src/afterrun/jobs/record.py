@@ -48,7 +48,9 @@ def record(store: Path, job: Job, outcomes: Sequence[Outcome]) -> Run:
 
 def _folded(outcome: Outcome) -> Outcome:
     if outcome.result and outcome.result.shards:
-        shards = bulk.fold(outcome.result.shards)
+        from afterrun.profiles.shard import fold
+
+        shards = fold(outcome.result.shards, bulk.MOST_SHARDS)
         return replace(outcome, result=replace(outcome.result, shards=shards))
     return outcome
 
@@ -57,9 +59,12 @@ def _write(connection: Connection, job: Job, outcomes: Sequence[Outcome]) -> int
     run_id = runs.begin_run(connection, job.identity, job.name, str(job.folder), job.state.digest)
 
     def add(outcome: Outcome) -> None:
+        # A result marred by a mishap must not replace a whole one that earlier runs rest on.
+        is_whole = not outcome.result or outcome.result.is_reusable
+        digest = outcome.digest if is_whole else f"{outcome.digest}-{run_id}"
         if outcome.result:
-            runs.add_result(connection, outcome.stage, outcome.digest, outcome.result)
-        runs.link_result(connection, run_id, outcome.digest)
+            runs.add_result(connection, outcome.stage, digest, outcome.result)
+        runs.link_result(connection, run_id, digest)
 
     def own(stage: str, result: StageResult) -> Outcome:
         return Outcome(stage, fingerprint(stage, job.state.digest).digest, result)

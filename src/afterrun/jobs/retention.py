@@ -10,8 +10,15 @@ from sqlalchemy import delete, func, select, true, update
 from afterrun.core.scratch import clear_leftovers
 from afterrun.store import database
 from afterrun.store.location import converted_folder, work_folder
-from afterrun.store.tables.profiles import op, op_traffic
-from afterrun.store.tables.runs import job, result, run, run_result
+from afterrun.store.tables.profiles import capture, link, op, op_traffic, profiling
+from afterrun.store.tables.runs import by_run, job, result, run, run_result
+
+_BULK = (
+    (op, true()),
+    (op_traffic, true()),
+    (link, link.c.is_pick),
+    (capture, ~capture.c.is_chosen),
+)
 
 
 @dataclass(frozen=True)
@@ -30,7 +37,10 @@ def prune(
 ) -> Pruned:
     """Prune the runs that are that old, and not among their job's last `keep_last`."""
     cutoff = datetime.now(UTC) - timedelta(days=min(older_than_days, 100_000))
-    recency = func.row_number().over(partition_by=run.c.job_id, order_by=run.c.analysed_at.desc())
+    # Runs of other stages, or of a few ranks, must not push out the job's last whole profile.
+    whole = by_run(profiling, profiling.c.mode).where(~profiling.c.is_filtered).subquery()
+    kind = (run.c.job_id, run.c.run_id.in_(select(whole.c.run_id).where(whole.c.mode == "all")))
+    recency = func.row_number().over(partition_by=kind, order_by=run.c.analysed_at.desc())
     dated = select(run, job.c.name, recency.label("recency")).join_from(run, job).subquery()
     is_old = (dated.c.analysed_at < cutoff.isoformat()) & (dated.c.recency > keep_last)
     old = select(dated.c.run_id).where(is_old, dated.c.name == job_name if job_name else true())
@@ -49,8 +59,8 @@ def prune(
         )
         if dry_run:
             return pruned
-        for table in (op, op_traffic):
-            connection.execute(delete(table).where(table.c.result_id.in_(bulky)))
+        for table, which in _BULK:
+            connection.execute(delete(table).where(table.c.result_id.in_(bulky), which))
         connection.execute(
             update(result).where(result.c.result_id.in_(bulky)).values(is_pruned=True)
         )

@@ -1,8 +1,9 @@
 """One run in progress, and the steps of it that commands and flows share."""
 
 import logging
+import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from afterrun.core.codes import NOT_CHECKED
 from afterrun.core.errors import AfterrunError, UnreadableFileError
+from afterrun.core.findings import Finding
 from afterrun.core.pool import Pool, open_pool
 from afterrun.core.results import Check, StageResult
 from afterrun.core.scratch import scratch_folder
@@ -35,17 +37,40 @@ class Outcome:
     obstacle: AfterrunError | None = None  # why the result holds nothing but an excuse
 
 
+@dataclass(frozen=True)
+class Conversion:
+    """What the profile stage must know of the legacy tree that its input was made from."""
+
+    originals: Mapping[str, str]  # path of a converted file -> the user's own
+    is_reusable: bool
+
+    def applied_to(self, result: StageResult) -> StageResult:
+        findings = [self._of_original(finding) for finding in result.findings]
+        return replace(result, findings=findings, is_provisional=not self.is_reusable)
+
+    def _of_original(self, finding: Finding) -> Finding:
+        if (copy := finding.subject.get("path", "")) not in self.originals:
+            return finding
+        message = finding.message.replace(copy, self.originals[copy])
+        return replace(
+            finding, message=message, subject={**finding.subject, "path": self.originals[copy]}
+        )
+
+
 class Work:
     """A job with its workers and scratch folder. Not a dataclass, which Prefect would walk."""
 
     def __init__(self, job: Job, resources: Resources, pool: Pool, scratch: Path) -> None:
         self.job, self.resources, self.pool, self._scratch = job, resources, pool, scratch
         self.profiles: ProfileInputs | None = job.profiles  # grows by what is converted
+        self.conversion: Conversion | None = None
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch))
 
     def outcome(self, stage: str, result: StageResult) -> Outcome:
+        if stage == "profiles" and self.conversion:
+            result = self.conversion.applied_to(result)
         return Outcome(stage, self.job.stage_prints[stage].digest, result)
 
     def kept(self, stage: str, job: Job | None = None) -> Outcome | None:
@@ -64,15 +89,19 @@ class Work:
         else:
             finding = NOT_CHECKED(str(obstacle), advice="Mend that, then run again.", stage=stage)
         result = StageResult([finding], [Check(stage, False, "it could not be started")])
-        return replace(self.outcome(stage, result), obstacle=obstacle)
+        # Under a fingerprint of its own, so that it is never kept as the stage's result.
+        return Outcome(stage, f"{self.job.stage_prints[stage].digest}-excused", result, obstacle)
 
 
 @contextmanager
 def open_work(job: Job, resources: Resources) -> Iterator[Work]:
     job.state  # noqa: B018  (taken before anything is read, so that a later change is seen later)
+    graph = job.graph
+    elsewhere = (graph.dataset, graph.assignment) if graph else ()
+    shared = [path for path in (job.folder, *elsewhere) if path and os.path.exists(path)]
     with (
         scratch_folder(work_folder(resources.store)) as scratch,
-        open_pool(resources.workers, resources.dask, (job.folder, scratch)) as pool,
+        open_pool(resources.workers, resources.dask, (*shared, scratch)) as pool,
     ):
         yield Work(job, resources, pool, scratch)
 
@@ -94,6 +123,8 @@ def convert_legacy(work: Work) -> Outcome:
     result = stage.convert(plan, destination, work.pool, any_source=True)
     converted = find_sources(scan(destination)) if destination.is_dir() else []
     work.profiles = replace(work.job.profiles, sources=(*work.job.profiles.sources, *converted))
+    originals = {str(destination / "profiler" / copy.target): copy.source for copy in plan.copies}
+    work.conversion = Conversion(originals, result.is_reusable)
     return work.outcome("legacy", result)
 
 

@@ -1,6 +1,5 @@
 """Finding a legacy profile: a folder with `cluster_profiler/<alias>/profiler/` for each host."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,17 +41,15 @@ class LegacyInputs:
         return (*filter(self.scope.allows, settings), *listed)
 
 
-def find_legacy(
-    tree: Tree, *, source: Path | None = None, rank_table: Path | None = None
-) -> LegacyInputs | None:
-    """The legacy profile in `tree`, if there is one. `source` names its folder."""
-    roots = [source] if source else _roots(tree)
+def find_legacy(tree: Tree, *, rank_table: Path | None = None) -> LegacyInputs | None:
+    """The legacy profile in `tree`, if there is one."""
+    roots = _roots(tree)
     if not roots:
         return None
     root = roots[0]
     folders = _folders(tree, root / CLUSTER)
     places = {root / CLUSTER, *folders, *(folder.path for folder in folders.values())}
-    names = listing.files if (listing := _listing(tree, root)) else ()
+    names = tree.listing(root).files
     tables = [rank_table.absolute()] if rank_table else find_rank_tables(tree)
     tables = [path for path in tables if path.parent == root] or tables
     return LegacyInputs(
@@ -80,13 +77,8 @@ def _looks_legacy(tree: Tree, root: Path) -> bool:
     return has_mapping or any(path.name == PROFILER for path in _folders(tree, root / CLUSTER))
 
 
-def _listing(tree: Tree, path: Path) -> Folder | None:
-    """A folder that a link leads to may have been listed under its own name."""
-    return tree.folders.get(path) or tree.folders.get(Path(os.path.realpath(path)))
-
-
 def _folders(tree: Tree, cluster: Path) -> dict[Path, Folder]:
     paths = [cluster]
-    for alias in listing.subfolders if (listing := _listing(tree, cluster)) else ():
+    for alias in tree.listing(cluster).subfolders:
         paths += [cluster / alias, cluster / alias / PROFILER]
-    return {path: folder for path in paths if (folder := _listing(tree, path))}
+    return {path: folder for path in paths if (folder := tree.listed(path))}

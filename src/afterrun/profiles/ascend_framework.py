@@ -22,8 +22,8 @@ OUTPUT = "ASCEND_PROFILER_OUTPUT"
 METADATA = "profiler_metadata.json"
 DEVICE_INFO = re.compile(r"info\.json\.\d{1,9}")
 
-_INFO = re.compile(r"profiler_info(?:_(\d+))?\.json")
-_TASK_DB = re.compile(r"ascend_(?:pytorch|mindspore)_profiler(?:_(\d+))?\.db")
+_INFO = re.compile(r"profiler_info(?:_(\d{1,9}))?\.json")
+_TASK_DB = re.compile(r"ascend_(?:pytorch|mindspore)_profiler(?:_(\d{1,9}))?\.db")
 _ANALYSIS_DBS = ("analysis.db", "communication_analyzer.db")
 _TEXT = ("communication.json", "communication_matrix.json", "step_trace_time.csv")
 _NAMED_BY_PROFILER = re.compile(r"(.+)_\d+_\d{14,}_ascend_(?:pt|ms)")
@@ -41,7 +41,7 @@ def is_capture(folder: Folder) -> bool:
 
 def _find(tree: Tree) -> Iterator[Source]:
     for folder in filter(is_capture, tree.folders.values()):
-        output = tree.folders.get(folder.path / OUTPUT, Folder(folder.path, (), ()))
+        output = tree.listing(folder.path / OUTPUT)
         beside = [name for name in folder.files if name == METADATA or _INFO.fullmatch(name)]
         known = (*_TEXT, *_ANALYSIS_DBS)
         inside = [name for name in output.files if name in known or _TASK_DB.fullmatch(name)]
@@ -56,8 +56,8 @@ def _find(tree: Tree) -> Iterator[Source]:
 
 def _device_notes(tree: Tree, capture: Folder) -> Iterator[Path]:
     """`PROF_*/device_D/info.json.D`, whose name is all that tells MindSpore's device."""
-    for raw in filter(None, (tree.folders.get(capture.path / name) for name in capture.subfolders)):
-        for device in filter(None, (tree.folders.get(raw.path / name) for name in raw.subfolders)):
+    for raw in map(tree.listing, (capture.path / name for name in capture.subfolders)):
+        for device in map(tree.listing, (raw.path / name for name in raw.subfolders)):
             yield from (device.path / name for name in device.files if DEVICE_INFO.fullmatch(name))
 
 

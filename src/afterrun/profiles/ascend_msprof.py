@@ -54,10 +54,10 @@ def _find(tree: Tree) -> Iterator[Source]:
     for folder in tree.folders.values():
         if not any(name.startswith("device_") for name in folder.subfolders):
             continue
-        inside = [tree.folders.get(folder.path / name) for name in folder.subfolders]
+        inside = [tree.listing(folder.path / name) for name in folder.subfolders]
         files = [
             each.path / name
-            for each in (folder, *filter(None, inside))
+            for each in (folder, *inside)
             for name in each.files
             if any(
                 it.fullmatch(name)

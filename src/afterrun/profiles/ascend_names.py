@@ -13,6 +13,7 @@ _P2P_KINDS = ("send", "receive", "batchsendrecv")
 _TIMESTAMP = re.compile(r"(?<!\d)(\d{14})(\d{0,6})(?!\d)")
 
 
+@lru_cache(maxsize=4096)
 def step_number(step: object) -> int | None:
     """13 from `step13`, `13` or `13.0`; `None` where steps were not marked."""
     text = "" if step is None else str(step).strip().lower().removeprefix("step")
@@ -32,6 +33,7 @@ def is_p2p(kind: str, family: str | None = None) -> bool:
     return family == "p2p" if family else kind.startswith(_P2P_KINDS)
 
 
+@lru_cache(maxsize=4096)
 def series_of(step: object, group_key: str | None, name: str, family: str | None = None) -> Series:
     kind = op_kind(name)
     return Series(step_number(step), group_key or None, kind, is_p2p(kind, family))

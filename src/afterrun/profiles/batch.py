@@ -10,7 +10,13 @@ from afterrun.core.findings import spans
 from afterrun.core.pool import Lost, Pool
 from afterrun.profiles.formats import format_of
 from afterrun.profiles.model import Capture, Mode, RankFacts
-from afterrun.profiles.shard import RankWriter, create_tables, open_shard, remove_rank
+from afterrun.profiles.shard import (
+    RankWriter,
+    create_tables,
+    keep_only_step,
+    open_shard,
+    remove_rank,
+)
 
 
 @dataclass(frozen=True)
@@ -54,11 +60,13 @@ def read_batch(batch: Batch) -> BatchRead:
         for rank, capture in batch.captures.items():
             writer = RankWriter(shard, rank, batch.mode)
             found = format_of(capture.source).read(capture, writer)
-            steps = writer.finish(batch.only_step)
+            steps = writer.finish()
             findings = (*writer.findings, *found.findings)
             facts[rank] = replace(
                 found, findings=findings, steps=steps, transports=writer.transports
             )
+        if batch.only_step is not None:
+            keep_only_step(shard, batch.only_step)
         return _summary(batch.shard, shard, facts)
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import cast, get_args
 
@@ -63,7 +64,7 @@ class Roster:
     choices: tuple[Choice, ...]
     rank_table: RankTable | None
 
-    @property
+    @cached_property
     def chosen(self) -> Mapping[int, Capture]:
         captures = (choice.capture for choice in self.choices if choice.is_chosen)
         return {capture.rank: capture for capture in captures if capture.rank is not None}

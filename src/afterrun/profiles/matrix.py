@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any
 
 from afterrun.core.limits import MAX_RANKS
@@ -21,13 +22,17 @@ def link_of(
     transit_ms: float | None,
 ) -> Link:
     step, group_key, kind, is_p2p = series
+    what = (step, group_key, is_p2p, kind, entry, _is_pick(entry), op_name or None)
+    return Link(*what, position(src), position(dst), transport, size_mb, transit_ms)
+
+
+@lru_cache(maxsize=4096)
+def _is_pick(entry: str) -> bool:
     pick = PICK.fullmatch(entry)
-    is_pick = pick is not None and pick[2] != "total"
-    ends = position(src), position(dst)
-    what = (step, group_key, is_p2p, kind, entry, is_pick, op_name or None)
-    return Link(*what, *ends, transport, size_mb, transit_ms)
+    return pick is not None and pick[2] != "total"
 
 
+@lru_cache(maxsize=4096)
 def position(end: Any) -> int:
     text = str(end).removesuffix(".0")
     # The profiler writes an unsigned -1 for the far end of a copy that has none.

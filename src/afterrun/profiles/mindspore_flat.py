@@ -29,7 +29,7 @@ class _Traced(NamedTuple):
 def _find(tree: Tree) -> Iterator[Source]:
     for folder in tree.folders.values():
         # In a legacy tree the same names carry device ids. Those are read once converted.
-        if "cluster_profiler" in (part.lower() for part in folder.path.parts[-3:-1]):
+        if folder.path.parts[-3::2] == ("cluster_profiler", "profiler"):
             continue
         by_rank: dict[int, list[Path]] = defaultdict(list)
         for pattern in (_STEP_TRACE, _COSTS, _BREAKDOWN):

@@ -23,6 +23,7 @@ _TABLES: dict[Any, tuple[str, str]] = {
     Op: ("op", "rank, series, op_index"),
     OpTraffic: ("op_traffic", "rank, series, op_index, transport, packet_mb"),
 }
+_TABLE_NAMES = ("op_series", *(table for table, _ in _TABLES.values()))
 _SQL_TYPES = {int: "INTEGER", bool: "INTEGER", float: "REAL", str: "TEXT"}
 _ROWS_PER_STATEMENT = 50  # binding many rows at once halves the cost of each
 
@@ -66,6 +67,7 @@ def create_tables(shard: sqlite3.Connection) -> None:
     for row_type, (table, key) in _TABLES.items():
         keyed = f", PRIMARY KEY ({key})) WITHOUT ROWID" if key else ")"
         shard.execute(f"CREATE TABLE {table} (rank INTEGER, {_columns(row_type)}{keyed}")
+    shard.execute("CREATE INDEX step_time_by_rank ON step_time (rank)")
     for end in ("src_rank", "dst_rank"):  # filled in once all ranks are read
         shard.execute(f"ALTER TABLE link ADD COLUMN {end} INTEGER")
     shard.execute(
@@ -74,10 +76,31 @@ def create_tables(shard: sqlite3.Connection) -> None:
     )
 
 
+def keep_only_step(shard: sqlite3.Connection, step: int) -> None:
+    for table in ("step_time", "link", "op_series"):
+        shard.execute(f"DELETE FROM {table} WHERE step IS NOT ?", (step,))
+    for table in ("op", "op_traffic"):
+        kept = f"SELECT 1 FROM op_series WHERE (rank, series) = ({table}.rank, {table}.series)"
+        shard.execute(f"DELETE FROM {table} WHERE NOT EXISTS ({kept})")
+
+
 def remove_rank(path: Path, rank: int) -> None:
     with open_shard(path) as shard:
-        for table in ("op_series", *(table for table, _ in _TABLES.values())):
+        for table in _TABLE_NAMES:
             shard.execute(f"DELETE FROM {table} WHERE rank = ?", (rank,))
+
+
+def fold(shards: Sequence[Path], most: int) -> list[Path]:
+    """Append shards to their neighbours until at most `most` are left. Harmless to repeat."""
+    stride = -(-len(shards) // most)
+    for start in range(0, len(shards), stride):
+        for other in filter(Path.exists, shards[start + 1 : start + stride]):
+            copies = "".join(f"INSERT INTO {it} SELECT * FROM other.{it};" for it in _TABLE_NAMES)
+            with open_shard(shards[start]) as first:
+                first.execute("ATTACH ? AS other", (other.as_uri(),))
+                first.executescript(f"BEGIN; {copies} COMMIT;")
+            other.unlink()
+    return list(shards[::stride])
 
 
 def _raise_if_disk_failed(error: sqlite3.Error, path: Path | None = None) -> None:
@@ -149,13 +172,10 @@ class RankWriter:
         except UnreadableFileError as error:
             self.findings.append(error.finding(rank=self.rank))
 
-    def finish(self, only_step: int | None) -> frozenset[int]:
-        """Count each byte once, total the series, and drop the steps that were not asked for.
-
-        Returns all the steps that the rank has, asked for or not.
-        """
+    def finish(self) -> frozenset[int]:
+        """Count each byte once, and total the series. Returns the rank's steps."""
         timed = self.shard.execute("SELECT step FROM step_time WHERE rank = ?", (self.rank,))
-        steps = {*(step for (step,) in timed), *(series.step for series in self._series)}
+        steps = {step for (step,) in timed} or {series.step for series in self._series}
         self.shard.execute("BEGIN")
         for statement in _SDMA_REMAINDER:
             self.shard.execute(statement, (self.rank,))
@@ -165,13 +185,6 @@ class RankWriter:
             " WHERE rank = ?1 AND series = ?2) WHERE n > 0",
             [(self.rank, number, *series) for series, number in self._series.items()],
         )
-        if only_step is not None:
-            mine = f"rank = {self.rank}"
-            for table in ("step_time", "link", "op_series"):
-                self.shard.execute(f"DELETE FROM {table} WHERE step IS NOT ?", (only_step,))
-            for table in ("op", "op_traffic"):
-                kept = f"SELECT series FROM op_series WHERE {mine}"
-                self.shard.execute(f"DELETE FROM {table} WHERE {mine} AND series NOT IN ({kept})")
         self.shard.execute("COMMIT")
         return frozenset(step for step in steps if step is not None)
 

@@ -220,6 +220,11 @@ def _incomplete(
         yield codes.INCOMPLETE_CAPTURE(
             f"No results in the capture of rank {spans(empty)}.", ranks=empty
         )
+    steps = frozenset[int]().union(*(facts[rank].steps for rank in sound))
+    if short := [rank for rank in sound if frozenset() < facts[rank].steps < steps]:
+        absent = spans(step for rank in short for step in steps - facts[rank].steps)
+        message = f"The capture of rank {spans(short)} lacks steps that others have: {absent}."
+        yield codes.INCOMPLETE_CAPTURE(message, ranks=short)
     for table, what in _CONTENTS.items():
         lacking = [rank for rank in sound if contents[rank] and table not in contents[rank]]
         if lacking and any(table in tables for tables in contents.values()):

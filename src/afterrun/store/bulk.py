@@ -1,8 +1,7 @@
-"""Rows too many for SQLAlchemy to handle one by one: the one module that uses the driver."""
+"""Rows too many for SQLAlchemy to handle one by one: they go through the driver here."""
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,7 +10,7 @@ from sqlalchemy import Connection, Executable
 from afterrun.store.tables.base import metadata
 
 # SQLite attaches ten files at most, and cannot let go of one inside a transaction.
-_MOST_SHARDS = 8
+MOST_SHARDS = 8
 
 
 def driver(connection: Connection) -> sqlite3.Connection:
@@ -21,19 +20,6 @@ def driver(connection: Connection) -> sqlite3.Connection:
 def tuples(connection: Connection, query: Executable) -> Iterator[tuple[Any, ...]]:
     """A query's rows as the driver gives them: no row objects, and 0 or 1 for a Boolean."""
     return cast(Iterator[tuple[Any, ...]], connection.execute(query).cursor)
-
-
-def fold(shards: Sequence[Path]) -> list[Path]:
-    """Append shards to their neighbours until few enough are left to attach at once."""
-    stride = max(1, -(-len(shards) // _MOST_SHARDS))
-    for start in range(0, len(shards), stride):
-        for other in shards[start + 1 : start + stride]:
-            with closing(sqlite3.connect(shards[start], isolation_level=None, uri=True)) as first:
-                first.execute("PRAGMA synchronous = OFF")
-                first.execute("ATTACH ? AS other", (other.as_uri(),))
-                for table in _tables(first, "other"):
-                    first.execute(f"INSERT INTO main.{table} SELECT * FROM other.{table}")
-    return list(shards[::stride])
 
 
 def attach(database: sqlite3.Connection, shards: Sequence[Path]) -> None:

@@ -92,6 +92,11 @@ def begin_run(connection: Connection, identity: str, name: str, folder: str, dig
     connection.execute(upsert(job).values(identity=identity, name=name).on_conflict_do_nothing())
     run_id: int | None = connection.scalar(_same_run(identity, digest))
     if run_id is not None:
+        own = select(result.c.result_id).join_from(run_result, result)
+        marred = own.where(run_result.c.run_id == run_id, ~result.c.is_reusable)
+        for result_id in connection.scalars(marred).all():  # no other run has these
+            _empty(connection, result_id)
+            connection.execute(delete(result).where(result.c.result_id == result_id))
         connection.execute(delete(run_result).where(run_result.c.run_id == run_id))
         return run_id
     values = {
@@ -115,9 +120,7 @@ def add_result(connection: Connection, stage: str, fingerprint: str, made: Stage
         result_id = int(connection.execute(new).lastrowid)
     else:
         connection.execute(update(result).where(same).values(state))
-        for table in metadata.tables.values():
-            if "result_id" in table.columns and table not in (result, run_result):
-                connection.execute(delete(table).where(table.c.result_id == result_id))
+        _empty(connection, result_id)
     _insert(connection, finding.name, result_id, map(_finding_row, made.findings))
     for name, rows in {stage_check.name: made.checks, **made.rows}.items():
         _insert(connection, name, result_id, (row._asdict() for row in rows))
@@ -138,6 +141,12 @@ def end_run(connection: Connection, run_id: int) -> Run:
         update(run).where(run.c.run_id == run_id), {"status": status, "analysed_at": now}
     )
     return load_run(connection, run_id)
+
+
+def _empty(connection: Connection, result_id: int) -> None:
+    for table in metadata.tables.values():
+        if "result_id" in table.columns and table not in (result, run_result):
+            connection.execute(delete(table).where(table.c.result_id == result_id))
 
 
 def _same_run(identity: str, fingerprint: str) -> Select[int]:

@@ -33,7 +33,8 @@ def _sparing_the_run(what: str) -> Callable[[Stage], Stage]:
             except Exception as error:
                 logging.getLogger(__name__).debug("Checking %s failed", what, exc_info=True)
                 finding = NOT_CHECKED(f"Could not check {what}.", advice=explained(error))
-                return StageResult([finding], [Check(what, False, "the check failed")])
+                unmade = Check(what, False, "the check failed")
+                return StageResult([finding], [unmade], is_provisional=True)
 
         return spared
 

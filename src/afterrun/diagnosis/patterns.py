@@ -12,7 +12,7 @@ from afterrun.diagnosis.robust import FEWEST_STEPS, Floats, median, sigma
 from afterrun.diagnosis.summary import number
 
 _UNEVEN_SHARE = 0.08  # of a step
-_STALL_SHARE, _STALL_MS, _STALL_SIGMAS = 0.25, 50.0, 8
+_STALL_SHARE, _STALL_MS, _STALL_SIGMAS = 0.25, 100.0, 8
 
 
 def stage_work_ms(evidence: Evidence, values_ms: Floats) -> dict[int, Floats]:

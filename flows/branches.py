@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-from prefect import Flow, State, flow
+from prefect import Flow, State, flow, unmapped
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from afterrun.core.errors import AfterrunError
 from afterrun.core.findings import Finding, status_of, summary_of, worst_first
-from afterrun.flows.parameters import NO_OUTPUT, Options, Output
+from afterrun.flows.parameters import NO_OUTPUT, Options, Output, as_path
 from afterrun.jobs.job import Job
 from afterrun.jobs.work import Outcome, Work, open_work
 from afterrun.profiles.inputs import Roster
@@ -68,7 +68,7 @@ def run_job(job: Job, options: Options, output: Output = NO_OUTPUT) -> State[Any
     exported = None
     if output.folder:
         exported = results.export_run(
-            store, whole(run), Path(output.folder), output.form, options.workers
+            store, whole(run), as_path(output.folder), output.form, options.workers
         )
     return verdict(run.findings, Finished(run, report, exported))
 
@@ -99,10 +99,9 @@ def _profiles(work: Work) -> tuple[list[Outcome], Roster | None]:
     plan = work.kept("profiles") or stages.plan_reading(work, whole(roster))
     if isinstance(plan, Outcome):
         return [*outcomes, plan], roster
-    futures = [
-        stages.read_ranks.submit(whole(unit), work.pool, return_state=False, wait_for=[whole(plan)])
-        for unit in plan.units
-    ]
+    futures = stages.read_ranks.map(
+        list(map(whole, plan.units)), unmapped(work.pool), wait_for=[whole(plan)]
+    )
     reads = announce.gathered(futures, "Reading ranks")
     combined = stages.combine_ranks(work, whole(plan), whole(reads), wait_for=futures)
     return [*outcomes, combined], roster
@@ -116,11 +115,8 @@ def _partitions(work: Work) -> list[Outcome]:
     from afterrun.tasks import partitions  # brings in NumPy and Arrow, which few jobs need
 
     plan = partitions.plan_partitions(work, whole(work.job.graph))
-    futures = [
-        partitions.verify_partition.submit(
-            whole(unit), work.pool, return_state=False, wait_for=[whole(plan)]
-        )
-        for unit in plan.units
-    ]
+    futures = partitions.verify_partition.map(
+        list(map(whole, plan.units)), unmapped(work.pool), wait_for=[whole(plan)]
+    )
     verdicts = announce.gathered(futures, "Verifying partitions")
     return [partitions.check_coverage(work, whole(plan), whole(verdicts), wait_for=futures)]

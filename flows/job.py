@@ -1,12 +1,11 @@
 """The whole flow for one job."""
 
-from pathlib import Path
 from typing import Any
 
 from prefect import State
 
 from afterrun.flows.branches import pipeline, run_job
-from afterrun.flows.parameters import DEFAULT_OPTIONS, NO_OUTPUT, Folder, Options, Output
+from afterrun.flows.parameters import DEFAULT_OPTIONS, NO_OUTPUT, Folder, Options, Output, as_path
 from afterrun.jobs.job import inspect_job
 from afterrun.profiles.inputs import Selection
 from afterrun.profiles.model import Mode
@@ -30,5 +29,5 @@ def job(
         load_with_dgl: Also load each partition with DGL itself. Needs the dgl extra.
     """
     scope = options.scope(job_dir)
-    found = inspect_job(Path(job_dir), name, scope, Selection(mode), load_with_dgl=load_with_dgl)
+    found = inspect_job(as_path(job_dir), name, scope, Selection(mode), load_with_dgl=load_with_dgl)
     return run_job(found, options, output)

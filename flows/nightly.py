@@ -8,7 +8,7 @@ from pydantic import Field
 from afterrun.core.nights import JobNight
 from afterrun.flows.branches import finished, pipeline
 from afterrun.flows.job import job
-from afterrun.flows.parameters import DEFAULT_OPTIONS, Folder, Options
+from afterrun.flows.parameters import DEFAULT_OPTIONS, Folder, Options, as_parameter, as_path
 from afterrun.jobs.night import Policy, failed_night, night_of, real_folder
 from afterrun.tasks import announce, night
 from afterrun.tasks.step import whole
@@ -30,13 +30,13 @@ def nightly(
     """
     store = options.resources.store
     policy = Policy(options.scope(), quiet_minutes)
-    triage = night.triage(Path(root), policy, options.resources)
-    nights = [*triage.skipped, *(_run(folder, Path(root), options) for folder in triage.due)]
+    triage = night.triage(as_path(root), policy, options.resources)
+    nights = [*triage.skipped, *(_run(folder, as_path(root), options) for folder in triage.due)]
     nights.sort(key=lambda each: each.folder)
     if retention_days and store.exists():
         night.prune(store, retention_days)
     index = night.write_index(store, whole(nights))
-    announce.announce_night(Path(root), whole(nights), index)
+    announce.announce_night(as_path(root), whole(nights), index)
     return nights
 
 
@@ -44,6 +44,6 @@ def _run(folder: Path, root: Path, options: Options) -> JobNight:
     """Whatever becomes of one job, the night goes on."""
     try:
         folder = real_folder(folder, root, options.scope())  # again: hours may have passed
-        return night_of(finished(job(str(folder), options=options, return_state=True)).run)
+        return night_of(finished(job(as_parameter(folder), options=options, return_state=True)).run)
     except Exception as error:
         return failed_night(folder, error)

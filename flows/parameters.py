@@ -1,7 +1,9 @@
 """The flows' parameters. The Prefect UI makes its forms of these."""
 
+import os
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import unquote_to_bytes
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
@@ -11,8 +13,18 @@ from afterrun.jobs.resources import Resources
 from afterrun.store.location import store_path
 
 
+def as_parameter(path: Path) -> str:
+    """Parameters travel as JSON, so a path that is not UTF-8 goes as a `file:` address."""
+    return str(path) if str(path).isprintable() else path.as_uri()
+
+
+def as_path(parameter: str) -> Path:
+    address = parameter.removeprefix("file://")
+    return Path(parameter if address == parameter else os.fsdecode(unquote_to_bytes(address)))
+
+
 def _absolute(path: str) -> str:
-    if path and not Path(path).is_absolute():
+    if path and not as_path(path).is_absolute():
         raise ValueError("give an absolute path: a deployed run starts in a temporary folder")
     return path
 
@@ -61,7 +73,7 @@ class Options(BaseModel):
 
     def scope(self, *own: str) -> Scope:
         """`own` are the paths that the operator gave for this run."""
-        roots = (Path(root).resolve() for root in (*own, *self.allowed_roots) if root)
+        roots = (as_path(root).resolve() for root in (*own, *self.allowed_roots) if root)
         return Scope(tuple(roots) if self.confine else None)
 
 

@@ -13,6 +13,7 @@ from afterrun.flows.parameters import (
     Folder,
     Options,
     Output,
+    as_path,
 )
 from afterrun.jobs.job import open_job
 from afterrun.jobs.one_stage import graph_only, launch_only, profiles_only
@@ -36,7 +37,7 @@ def analyze(
         name: Joins folders of one owner into one history. Empty: from afterrun.toml, or none.
         mode: Which communication data to load.
     """
-    job = profiles_only(open_job(Path(job_dir), name, options.scope(job_dir)), Selection(mode))
+    job = profiles_only(open_job(as_path(job_dir), name, options.scope(job_dir)), Selection(mode))
     return run_job(job, options, output)
 
 
@@ -56,7 +57,7 @@ def verify(
         assignment: The assignment's folder. Empty: assignment/ beside the partitions.
         load_with_dgl: Also load each partition with DGL itself. Needs the dgl extra.
     """
-    job = open_job(Path(job_dir), scope=options.scope(job_dir, dataset, assignment))
+    job = open_job(as_path(job_dir), scope=options.scope(job_dir, dataset, assignment))
     job = graph_only(job, None, _path(dataset), _path(assignment), load_with_dgl=load_with_dgl)
     return run_job(job, options)
 
@@ -68,7 +69,7 @@ def check_env(job_dir: Folder, options: Options = DEFAULT_OPTIONS) -> State[Any]
     Args:
         job_dir: The folder in which to look for them, as an absolute path.
     """
-    job = launch_only(open_job(Path(job_dir), scope=options.scope(job_dir)))
+    job = launch_only(open_job(as_path(job_dir), scope=options.scope(job_dir)))
     return run_job(job, options)
 
 
@@ -86,13 +87,13 @@ def convert(
         dst_dir: Receives profiler/.
         rank_table: The rank table. Empty: the one in the source folder.
     """
-    source, scope = Path(src_dir), options.scope(src_dir, rank_table)
+    source, scope = as_path(src_dir), options.scope(src_dir, rank_table)
     findings = stages.convert_tree(
-        source, Path(dst_dir), _path(rank_table), scope, options.resources
+        source, as_path(dst_dir), _path(rank_table), scope, options.resources
     )
-    announce.announce_conversion(Path(dst_dir), findings)
+    announce.announce_conversion(as_path(dst_dir), findings)
     return verdict(findings, findings)
 
 
 def _path(text: str) -> Path | None:
-    return Path(text) if text else None
+    return as_path(text) if text else None

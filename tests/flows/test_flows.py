@@ -132,7 +132,8 @@ def test_a_job_cannot_lead_outside_its_folder(tmp_path, night, store):
             spec["data"] = [str(private / "graph/dataset" / path) for path in spec["data"]]
 
     edit_json(copy_demo_graph(jobs / "dataset") / "dataset/metadata.json", point_outside)
-    shutil.rmtree(jobs / "dataset/dataset/edges")
+    for path in (jobs / "dataset/dataset").rglob("*.csv"):
+        path.unlink()
     refused = night()
     assert ("all" in refused, refused["part"].note) == (False, "refused")
     assert [refused[name].status for name in ("linked", "named", "whole", "dataset")] == [
@@ -221,3 +222,8 @@ def test_the_store_is_whole_after_a_kill_at_any_moment(tmp_path, store, environm
     afterrun(*command[1:], env=environment)
     assert rows(store, state) == whole
     assert not list(store.parent.rglob(".afterrun-*"))
+
+
+def test_a_folder_whose_name_is_not_utf_8(tmp_path, night):
+    write_job(tmp_path / "jobs" / os.fsdecode("训练".encode("gbk")), SMALL)
+    assert [it.status for it in night().values()] == ["ok"]

@@ -105,6 +105,7 @@ def test_a_selection_filters_everything_and_says_so(tmp_path, load, form):
         ]
     assert "partial-analysis" in loaded.codes
     assert "missing-ranks" not in loaded.codes
+    assert load(tmp_path, ranks=(1, 99)).findings("missing-ranks")[0].subject["ranks"] == [99]
     with pytest.raises(AfterrunError, match=r"No capture has step 99\. They have: 10-11"):
         load(tmp_path, step=99)
 
@@ -125,6 +126,8 @@ def test_a_selection_filters_everything_and_says_so(tmp_path, load, form):
         ("text", "step_trace_time.csv", lambda raw: bytes(range(128, 256))),
         ("text", "step_trace_time.csv", lambda raw: raw[:-40]),
         ("db", "analysis.db", lambda raw: raw[: len(raw) // 2]),
+        ("text", "step_trace_time.csv", lambda raw: raw.replace(b",11,", b",10,")),
+        ("text", "step_trace_time.csv", lambda raw: raw.replace(b",11,", b",11,-")),
         ("db", "analysis.db", lambda raw: b""),
         ("db", "ascend_pytorch_profiler_3.db", lambda raw: b"no database" * 20),
     ],
@@ -230,9 +233,19 @@ def without_first_and_last_column(text):
         lambda text: "\n".join(
             ",".join(line.split(",")[::-1]) for line in text.splitlines()
         ).encode(),
+        lambda text: (text + text.splitlines()[-1]).encode(),
         lambda text: without_first_and_last_column(text).encode(),
     ],
-    ids=["bom", "utf-16 tabs", "german", "capitals, cr", "title", "reordered", "as in 2023"],
+    ids=[
+        "bom",
+        "utf-16 tabs",
+        "german",
+        "capitals, cr",
+        "title",
+        "reordered",
+        "a row twice",
+        "as in 2023",
+    ],
 )
 def test_a_resaved_step_table_reads_as_the_clean_one(tmp_path, load, resave):
     path = write_job(tmp_path, SMALL, ranks=[0])[0] / OUTPUT / "step_trace_time.csv"

@@ -162,3 +162,29 @@ def test_results_may_be_linked_from_elsewhere_in_the_job(tmp_path, load):
     (capture / OUTPUT).rename(tmp_path / "moved")
     (capture / OUTPUT).symlink_to(tmp_path / "moved")
     assert load(tmp_path).read_ranks == list(range(8))
+
+
+def test_a_rank_from_a_launch_minutes_before_is_told_by_its_host_or_its_groups(tmp_path):
+    write_job(tmp_path / "host", SMALL, ranks=[3])
+    write_job(tmp_path / "host", later(200), ranks=[0, 1, 2, 4, 5, 6, 7])
+    assert chosen(tmp_path / "host")[1]["missing-ranks"].subject["ranks"] == [3]
+    for capture in write_job(tmp_path / "groups", SMALL, ranks=range(4)).values():
+        path = capture / "profiler_metadata.json"
+        path.write_text(path.read_text().replace('"group_name_0"', '"192.0.2.1%eth0_1_0_17"'))
+    write_job(tmp_path / "groups", later(60), ranks=range(4, 8))
+    assert chosen(tmp_path / "groups")[1]["missing-ranks"].subject["ranks"] == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(("gap_s", "code"), [(20, "several-jobs"), (DAY_S, "earlier-captures")])
+def test_a_folder_that_is_left_out_is_named(tmp_path, gap_s, code):
+    write_job(tmp_path / "llama", SMALL)
+    write_job(tmp_path / "qwen", later(gap_s))
+    assert chosen(tmp_path)[1][code].subject == {"paths": [str(tmp_path / "llama")]}
+
+
+@pytest.mark.parametrize("name", ["a", "z"])
+@pytest.mark.parametrize("rank", [0, 7])
+def test_a_copy_of_one_capture_does_not_displace_the_job(tmp_path, name, rank):
+    captures = write_job(tmp_path / "m", SMALL)
+    shutil.copytree(captures[rank], tmp_path / name / captures[rank].name)
+    assert chosen(tmp_path)[0] == captures

@@ -42,7 +42,7 @@ def write_flat(folder, rank, op_name="stream_24_0_AllReduce-op31"):
                 traced,
                 f"{traced}_start_point",
             ],
-            [1, 1_000_000, 0, 900_000, 100_000, 300_000, 5_000_000],
+            [1, "1.000.000", 0, 900_000, 100_000, "300.000", 5_000_000],
             ["-", 7, 7, 7, 7, 7, 7],
         ],
         f"hccl_raw_{rank}.csv": [

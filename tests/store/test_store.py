@@ -205,7 +205,8 @@ def test_pruning_drops_operators_and_keeps_summaries_until_the_next_analysis(tmp
     summaries, operators = list(map(loaded.rows, kept)), loaded.rows("SELECT * FROM comm_ops")
     size = store.stat().st_size
     assert prune(store, older_than_days=1).run_ids == prune(store, keep_last=1).run_ids == []
-    assert prune(store, job_name="another").run_ids == []
+    with pytest.raises(AfterrunError, match="no job 'another'"):
+        prune(store, job_name="another")
     assert prune(store, dry_run=True).operator_count == len(operators)
     assert prune(store).run_ids == [1]
     assert loaded.rows("SELECT * FROM comm_ops") == []

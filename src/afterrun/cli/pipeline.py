@@ -3,7 +3,7 @@
 import shlex
 import shutil
 import sys
-import textwrap
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -22,6 +22,7 @@ from afterrun.cli.options import (
 )
 from afterrun.core.errors import AfterrunError
 from afterrun.core.findings import Finding, summary_of
+from afterrun.core.nights import JobNight, worst_nights_first
 
 if TYPE_CHECKING:
     from afterrun.flows.branches import Finished
@@ -87,7 +88,6 @@ def nightly(
 
     parameters = _night(root, quiet_minutes, retention_days, _options(common, force, allowed_roots))
     with prefect_server():
-        from afterrun.core.nights import worst_nights_first
         from afterrun.flows.nightly import nightly as flow
 
         nights = flow(**parameters)
@@ -100,12 +100,12 @@ def nightly(
         ]
         output.print_json({"jobs": jobs, "index": index})
     else:
-        rows = [
-            (it.job, it.status, it.run_id, it.note, summary_of(it.findings), _worst(it.findings))
-            for it in worst_nights_first(nights)
-        ]
-        output.show_table(("job", "status", "run", "skipped", "findings", "worst"), rows)
-        print(f"\nIndex of the reports: {index}")
+        nights = worst_nights_first(nights)
+        rows = [(it.job, it.status, it.run_id, summary_of(it.findings), it.note) for it in nights]
+        output.show_table(("job", "status", "run", "findings", "skipped"), rows)
+        print()
+        output.show_findings([_worst_of(it) for it in nights if it.status != "ok"])
+        print(f"Index of the reports: {index}")
     return output.exit_status((finding for it in nights for finding in it.findings), common)
 
 
@@ -144,8 +144,6 @@ def serve(
 
 def demo(*, common: Common = DEFAULTS) -> int:
     """Make an example job with planted faults, and run the flow on it."""
-    from dataclasses import replace
-
     from afterrun.jobs import demo as example
     from afterrun.store.location import home, private_folder
 
@@ -186,10 +184,11 @@ def _run_job(folder: Path, options: dict[str, Any], **parameters: Any) -> "Finis
     with prefect_server():
         from afterrun.flows.branches import finished
         from afterrun.flows.job import job
+        from afterrun.flows.parameters import as_parameter
 
         flow: Any = job
         return finished(
-            flow(str(folder.resolve()), options=options, return_state=True, **parameters)
+            flow(as_parameter(folder.resolve()), options=options, return_state=True, **parameters)
         )
 
 
@@ -201,8 +200,8 @@ def _show(finished: "Finished", common: Common, *notes: str) -> int:
     )
 
 
-def _worst(findings: tuple[Finding, ...]) -> str:
-    return textwrap.shorten(findings[0].message, 240) if findings else ""
+def _worst_of(night: JobNight) -> Finding:
+    return replace(night.findings[0], message=f"{night.job}: {night.findings[0].message}")
 
 
 COMMANDS = (run, nightly, serve, demo)

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 
 from afterrun.cli import output
 from afterrun.cli.options import (
@@ -58,7 +58,14 @@ def analyze(
     rank_list: Annotated[
         str, Parameter(alias="--rank_list", help="Only these ranks, as in 0,1,8-15.")
     ] = "all",
-    step_id: Annotated[int | None, Parameter(alias="--step_id", help="Only this step.")] = None,
+    step_id: Annotated[
+        int | None,
+        Parameter(
+            alias="--step_id",
+            help="Only this step.",
+            validator=validators.Number(gte=-1, lt=10**15),
+        ),
+    ] = None,
     export_type: ExportType = "",
     job: JobName = "",
     force: Force = False,

@@ -17,7 +17,7 @@ from afterrun.cli import output
 from afterrun.cli.history import compare, history
 from afterrun.cli.options import DEFAULTS, Common
 from afterrun.core.errors import AfterrunError
-from afterrun.core.findings import counted, spans
+from afterrun.core.findings import counted, named
 
 if TYPE_CHECKING:
     from afterrun.store.runs import Run
@@ -25,6 +25,14 @@ if TYPE_CHECKING:
 RunId = Annotated[int | None, Parameter(name="--run", help="By default, the run analysed last.")]
 
 _MOST_TABLE_ROWS = 500
+# Findings by which the files that we write hold less than the whole job.
+_GAPS = (
+    "incomplete-capture",
+    "missing-ranks",
+    "partial-analysis",
+    "unparsed-capture",
+    "unreadable-file",
+)
 _NOT_NEGATIVE = validators.Number(gte=0)
 
 
@@ -124,7 +132,7 @@ def prune(
         output.print_json(output.as_json([]) | asdict(pruned))
     elif pruned.run_ids:
         rows = counted(pruned.operator_count, "operator row")
-        print(f"{'Would drop' if dry_run else 'Dropped'} {rows} of run {spans(pruned.run_ids)}.")
+        print(f"{'Would drop' if dry_run else 'Dropped'} {rows} of {named('run', pruned.run_ids)}.")
     else:
         print("Nothing to prune.")
     return 0
@@ -142,6 +150,7 @@ def _wrote(run: "Run", path: Path, common: Common) -> int:
     if common.json:
         output.print_json(output.run_as_json(run) | {"output": path.absolute()})
     else:
+        output.show_findings([finding for finding in run.findings if finding.code in _GAPS])
         print(output.plain(f"{output.headline(run)} Wrote {path}"))
     return 0
 

@@ -75,6 +75,12 @@ def spans(numbers: Iterable[int], most: int = 12) -> str:
     return some([f"{first}" if first == last else f"{first}-{last}" for first, last in runs], most)
 
 
+def named(noun: str, numbers: Iterable[int]) -> str:
+    """`rank 3`, `ranks 0-3, 8`."""
+    distinct = set(numbers)
+    return f"{noun}{'s' if len(distinct) > 1 else ''} {spans(distinct)}"
+
+
 def some(items: Sequence[object], most: int = 5) -> str:
     """The first few items for a message: `a, b and 7 more`."""
     shown = ", ".join(map(str, items[:most]))

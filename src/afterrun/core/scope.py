@@ -32,7 +32,7 @@ class Scope:
         with reading(path):
             if self.allows(path):
                 return path
-        advice = "Move it into the job's folder, or ask the operator to add an allowed root."
+        advice = "Move it into the job's folder, or have the operator allow it (--allow-root)."
         raise UnreadableFileError(path, "it leads outside the job's folder", advice)
 
     def file(self, path: Path) -> Path:

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from afterrun.core.errors import AfterrunError
+
 _PREFIX = ".afterrun-"
 
 
@@ -20,7 +22,10 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
     parent.mkdir(parents=True, exist_ok=True)
     clear_leftovers(parent)
     while True:
-        folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+        try:
+            folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+        except OSError as error:  # name the folder that the user knows
+            raise OSError(error.errno, error.strerror, str(parent)) from error
         # Another run may sweep the folder away before we hold its lock.
         with suppress(FileNotFoundError, BlockingIOError):
             lock = _lock(folder)
@@ -61,6 +66,8 @@ def _lock(folder: Path) -> int:
 @contextmanager
 def published(target: Path) -> Iterator[Path]:
     """A path to write to, which replaces the file `target` if the block ends well."""
+    if target.is_dir():
+        raise AfterrunError(f"{target} is a folder. Give the name of a file.")
     with scratch_folder(target.parent) as folder:
         yield folder / "draft"
         (folder / "draft").replace(target)

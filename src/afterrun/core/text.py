@@ -5,6 +5,7 @@ import gzip
 import json
 import math
 import re
+import unicodedata
 import zlib
 from collections.abc import Iterator
 from functools import lru_cache
@@ -83,7 +84,7 @@ def read_table(path: Path, known_column: str) -> Iterator[dict[str, str]]:
         separator = _separator(lines[start][:2000])
         rows = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
         header = next(rows)
-        names = [name.strip().lower() for name in header]
+        names = [unicodedata.normalize("NFKC", name).strip().lower() for name in header]
         while not names[-1]:
             names.pop()
         for row in rows:

@@ -88,8 +88,9 @@ def scan(root: Path, scope: Scope | None = None) -> Tree:
     """List `root`. Symlinks are followed, and a folder that is reached twice is listed once."""
     scope = scope or Scope()
     root = Path(os.path.realpath(root))
-    if not os.path.isdir(scope.require(root)):
-        raise AfterrunError(f"{root} is not a folder. Check the path.")
+    with reading(scope.require(root)):
+        if not root.is_dir():
+            raise AfterrunError(f"{root} is not a folder. Check the path.")
     folders: dict[Path, Folder] = {}
     refused: list[UnreadableFileError] = []
     seen: set[tuple[int, int]] = set()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table
 
-from afterrun.core.findings import some, spans
+from afterrun.core.findings import named, some, spans
 from afterrun.diagnosis.nights import Night
 from afterrun.store.tables.launch import launch_variable
 from afterrun.store.tables.partitions import partition
@@ -81,4 +81,4 @@ def changes_by_night(connection: Connection, nights: Sequence[Night]) -> list[li
 def _moves(before: Mapping[int, str], after: Mapping[int, str]) -> Iterator[Change]:
     if moved := [number for number, host in after.items() if before.get(number, host) != host]:
         old, new = (some([*dict.fromkeys(map(it.get, moved))]) for it in (before, after))
-        yield Change(f"hosts of rank {spans(moved)}", old, new)
+        yield Change(f"hosts of {named('rank', moved)}", old, new)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from afterrun.core.findings import Finding, counted, spans
+from afterrun.core.findings import Finding, counted, named, spans
 from afterrun.core.results import Check
 from afterrun.diagnosis import codes
 from afterrun.diagnosis.evidence import Evidence
@@ -40,7 +40,7 @@ def stage_imbalance(evidence: Evidence) -> Iterator[Finding]:
     ):
         ranks = [evidence.timings.places[column].rank for column in evidence.roles.members[stage]]
         yield codes.STAGE_IMBALANCE(
-            f"Stage {stage} (rank {spans(ranks)}) works {number(work[stage])} ms a step, and the "
+            f"Stage {stage} ({named('rank', ranks)}) works {number(work[stage])} ms a step, and the "
             f"mean stage {number(mean_ms)} ms. Even stages would save up to {number(over_ms)} ms "
             f"of a {number(evidence.step_ms)} ms step.",
             stage=stage,

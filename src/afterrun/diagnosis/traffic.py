@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sqlalchemy import Connection, func, select
 
-from afterrun.core.findings import Finding, counted, spans
+from afterrun.core.findings import Finding, counted, named
 from afterrun.core.results import Check
 from afterrun.diagnosis import codes
 from afterrun.diagnosis.evidence import Evidence
@@ -37,7 +37,7 @@ def retransmissions(connection: Connection, evidence: Evidence) -> Iterator[Find
         rank, step, name, transit_ms = max(rows, key=lambda row: row[3])
         ranks = sorted({row[0] for row in rows})
         yield codes.RDMA_RETRANSMISSION(
-            f"{counted(len(rows), 'RDMA transfer')} of rank {spans(ranks)} took seconds for little "
+            f"{counted(len(rows), 'RDMA transfer')} of {named('rank', ranks)} took seconds for little "
             f"data. The longest, {number(transit_ms)} ms, is {name} on rank "
             f"{evidence.timings.all_places[rank]}{'' if step is None else f' in step {step}'}.",
             ranks=ranks,

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from afterrun.core.errors import AfterrunError
-from afterrun.core.findings import Finding
+from afterrun.core.findings import Finding, some
 from afterrun.core.pool import open_pool
 from afterrun.core.scope import Scope
 from afterrun.core.tree import scan
@@ -78,6 +78,10 @@ def verify(
     job = open_job(partitions.parent if partitions.is_file() else partitions, name)
     job = graph_only(job, partitions, dataset, assignment, load_with_dgl=load_with_dgl)
     assert job.graph
+    if len(job.graph.configs) > 1:
+        raise AfterrunError(
+            f"There are several configs: {some(job.graph.configs)}. Name one of them."
+        )
     with open_work(job, resources) as work:
         plan = stage.plan(job.graph, work.new_folder(), work.pool)
         verdicts = work.pool.stream(stage.verify_partition, plan.units, "Verifying partitions")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from afterrun.core.codes import NOT_CHECKED
 from afterrun.core.errors import AfterrunError, UnreadableFileError
-from afterrun.core.findings import Finding, counted, some, status_of
+from afterrun.core.findings import Finding, counted, some
 from afterrun.core.scope import Scope
 from afterrun.core.tree import Tree, scan
 from afterrun.jobs.config import Config, config_file, named_path, read_config
@@ -169,12 +169,11 @@ def nothing_found(job: Job, *others: str) -> AfterrunError:
     from afterrun.profiles.formats import FORMATS
 
     kinds = [*(known.looks_like for known in FORMATS), "a legacy cluster_profiler/", *others]
-    refused = "".join(f" {finding.message}" for finding in job.findings[:3])
-    # Input that we may not read is a failure, where a folder without any is just no job.
-    kind = AfterrunError if status_of(job.findings) == "failed" else NothingFoundError
-    return kind(
-        f"Nothing to analyse in {job.folder}. Looked at any depth for: {'; '.join(kinds)}.{refused}"
-    )
+    looked = f"Nothing to analyse in {job.folder}. Looked at any depth for: {'; '.join(kinds)}."
+    if not job.findings:
+        return NothingFoundError(looked)
+    # What we may not read is a failure, where a folder without any input is just no job.
+    return AfterrunError(f"{job.findings[0].message} {job.findings[0].advice} {looked}")
 
 
 def _subtree(tree: Tree, given: str) -> Tree:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sqlalchemy import delete, func, select, true, update
 
+from afterrun.core.errors import AfterrunError
 from afterrun.core.scratch import clear_leftovers
 from afterrun.store import database
 from afterrun.store.location import converted_folder, work_folder
@@ -49,8 +50,11 @@ def prune(
     bulky = select(result.c.result_id).where(
         result.c.stage == "profiles", ~result.c.is_pruned, result.c.result_id.not_in(in_use)
     )
-    with database.reading(store):  # says so if there is no store, and makes none
-        pass
+    with database.reading(store) as connection:
+        if job_name and not connection.scalar(select(job.c.job_id).where(job.c.name == job_name)):
+            raise AfterrunError(
+                f"The store has no job {job_name!r}. `afterrun history` lists them."
+            )
     with database.writing(store) as connection:
         affected = select(run_result.c.run_id).where(run_result.c.result_id.in_(bulky))
         pruned = Pruned(

@@ -6,11 +6,19 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec import DecodeError
+
 from afterrun.core.errors import UnreadableFileError, reading
 from afterrun.core.text import read_json
 from afterrun.core.tree import Folder, Tree
 from afterrun.profiles import databases
-from afterrun.profiles.ascend_metadata import Metadata, ProfilerInfo, groups_in, layout_in
+from afterrun.profiles.ascend_metadata import (
+    Metadata,
+    ProfilerInfo,
+    groups_in,
+    launch_id_in,
+    layout_in,
+)
 from afterrun.profiles.ascend_names import time_in_name
 from afterrun.profiles.ascend_results import Results, read_results
 from afterrun.profiles.ascend_steps import steps_in_csv, steps_in_table
@@ -83,9 +91,11 @@ def _describe(source: Source) -> Capture:
         capture = replace(capture, ended_at_s=_info(source).ended_at_s)
     with suppress(UnreadableFileError):
         capture = replace(capture, steps=_step_numbers(files))
-    with suppress(UnreadableFileError, ValueError):
-        if layout := layout_in(_metadata(source).distributed_args):
+    with suppress(UnreadableFileError, ValueError, DecodeError):
+        metadata = _metadata(source)
+        if layout := layout_in(metadata.distributed_args):
             capture = replace(capture, layout=layout, world_size=layout.get("world_size"))
+        capture = replace(capture, launch_id=launch_id_in(metadata.parallel_group_info))
     return capture
 
 

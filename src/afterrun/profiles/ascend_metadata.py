@@ -34,8 +34,11 @@ class Metadata(Struct):
     parallel_group_info: Raw = Raw()  # long in a large job, and not needed to choose a capture
 
 
-class _GroupInfo(Struct):
+class _GroupName(Struct):
     group_name: str | None = None
+
+
+class _GroupInfo(_GroupName):
     global_ranks: tuple[Rank, ...] | None = None
 
 
@@ -51,6 +54,14 @@ def layout_in(distributed_args: Any) -> dict[str, int | bool] | None:
             raise ValueError(f"{name} is {str(value)[:40]!r}, not a size from 1 to {MAX_RANKS:,}")
     shared = {k: v for k, v in distributed_args.items() if k != "rank" and isinstance(v, int)}
     return shared or None
+
+
+def launch_id_in(parallel_group_info: Raw) -> str | None:
+    """The id of the whole job's group, which in most releases holds the time of the launch."""
+    groups = msgspec.json.decode(parallel_group_info or b"{}", type=dict[str, _GroupName])
+    return min(
+        (key for key, it in groups.items() if it.group_name == "default_group"), default=None
+    )
 
 
 def groups_in(parallel_group_info: bytes | Raw) -> tuple[Group, ...]:

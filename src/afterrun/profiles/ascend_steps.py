@@ -10,6 +10,8 @@ from afterrun.profiles.ascend_names import step_number
 from afterrun.profiles.ascend_records import STEP_COLUMNS
 from afterrun.profiles.model import StepTime
 
+_LONGEST_US = 1e14  # three years
+
 
 def steps_in_csv(path: Path) -> list[StepTime]:
     steps = []
@@ -18,7 +20,7 @@ def steps_in_csv(path: Path) -> list[StepTime]:
         steps.append(_step(row.get("step"), row.get("device_id", ""), cells))
     if not steps:
         raise ValueError("it has no rows")
-    return steps
+    return _each_once(steps)
 
 
 def steps_in_table(connection: sqlite3.Connection) -> list[StepTime]:
@@ -30,11 +32,21 @@ def steps_in_table(connection: sqlite3.Connection) -> list[StepTime]:
         cells = {name: row.get(column, "") for name, (_, column) in STEP_COLUMNS.items()}
         step = row.get("step", "None").removesuffix("None")
         steps.append(_step(step, row.get("deviceId", ""), cells))
-    return steps
+    return _each_once(steps)
+
+
+def _each_once(steps: list[StepTime]) -> list[StepTime]:
+    distinct = list(dict.fromkeys(steps))
+    if len({(row.step, row.device) for row in distinct}) < len(distinct):
+        raise ValueError("it has two different rows for one step")
+    return distinct
 
 
 def _step(step: str | None, device: str, cells: Mapping[str, str]) -> StepTime:
     values: dict[str, Any] = {name: parse_number(cell) for name, cell in cells.items()}
+    for name in ("computing_us", "communication_us"):
+        if not 0 <= (values[name] or 0) < _LONGEST_US:
+            raise ValueError(f"{cells[name]} cannot be a step's {STEP_COLUMNS[name][0]} time")
     if values["stage_us"] is not None:
         values["duration_us"] = values["stage_us"] + (values["bubble_us"] or 0)
     device_id = parse_number(device)

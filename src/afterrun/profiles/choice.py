@@ -16,6 +16,7 @@ from afterrun.profiles.model import Capture
 
 # More than hosts' clocks differ by, and less than lies between two launches of a job.
 _SAME_PROFILING_S = 600
+_SAME_PROFILING_ON_HOST_S = 120  # its ranks share a clock
 _ZONE_STEP_S, _WIDEST_ZONE_GAP_S = 1800, 14 * 3600
 
 Clock = Callable[[Capture], float]
@@ -23,6 +24,7 @@ Rule = Callable[[list[Capture], Clock], Iterator[tuple[Capture, str]]]
 
 NO_RANK = "it does not say which rank it is"
 OTHER_JOB = "it belongs to another job"
+EARLIER = "an earlier profiling"
 RAW_DATA = "raw data of another profiler"
 FOREIGN = (NO_RANK, OTHER_JOB, RAW_DATA)  # reasons that say nothing of this job's ranks
 
@@ -142,15 +144,23 @@ def _other_jobs(newest_first: list[Capture], _: Clock) -> Iterator[tuple[Capture
             yield capture, f"{OTHER_JOB}: its parallel sizes differ"
 
 
+def _other_launches(newest_first: list[Capture], _: Clock) -> Iterator[tuple[Capture, str]]:
+    launch_id = next((capture.launch_id for capture in newest_first if capture.launch_id), None)
+    for capture in newest_first:
+        if capture.launch_id not in (None, launch_id):
+            yield capture, f"{EARLIER}: it is from another launch"
+
+
 def _long_before(newest_first: list[Capture], clock: Clock) -> Iterator[tuple[Capture, str]]:
     reached_s = newest_s = clock(newest_first[0])
-    for capture in newest_first:
-        if not clock(capture):
-            continue
-        if reached_s - clock(capture) <= _SAME_PROFILING_S:
-            reached_s = clock(capture)
+    host_reached_s: dict[str | None, float] = {}
+    for capture in filter(clock, newest_first):
+        time_s = clock(capture)
+        host_gap_s = host_reached_s.get(capture.host, time_s) - time_s if capture.host else 0
+        if reached_s - time_s <= _SAME_PROFILING_S and host_gap_s <= _SAME_PROFILING_ON_HOST_S:
+            reached_s = host_reached_s[capture.host] = time_s
         else:
-            yield capture, f"an earlier profiling: {_duration(newest_s - clock(capture))} older"
+            yield capture, f"{EARLIER}: {_duration(newest_s - time_s)} older"
 
 
 def _other_steps(newest_first: list[Capture], clock: Clock) -> Iterator[tuple[Capture, str]]:
@@ -160,10 +170,10 @@ def _other_steps(newest_first: list[Capture], clock: Clock) -> Iterator[tuple[Ca
         for capture in stepped:
             if capture.steps.isdisjoint(newest.steps):
                 steps = f"it ends at step {max(capture.steps)}, not {max(newest.steps)}"
-                yield capture, f"an earlier profiling: {steps}"
+                yield capture, f"{EARLIER}: {steps}"
 
 
-def _superseded(newest_first: list[Capture], _: Clock) -> Iterator[tuple[Capture, str]]:
+def _superseded(newest_first: list[Capture], clock: Clock) -> Iterator[tuple[Capture, str]]:
     """One capture a rank. Folders that share a rank are rivals: the newer is taken, whole.
 
     So `host0/` and `host1/` add up, while `try1/` never fills the gaps of `try2/`.
@@ -176,15 +186,16 @@ def _superseded(newest_first: list[Capture], _: Clock) -> Iterator[tuple[Capture
             parts = capture.source.path.parts
             branches[Path(parts[depth]) if depth < len(parts) - 1 else id(capture)].append(capture)
         taken: dict[int | None, Capture] = {}
-        for branch in branches.values():
-            kept = settle(branch, depth + 1) if len(branch) > 1 else branch
+        settled = [settle(it, depth + 1) if len(it) > 1 else it for it in branches.values()]
+        # At the same time, as with a copy of one capture, the fuller folder wins.
+        for kept in sorted(settled, key=lambda it: (max(map(clock, it)), len(it)), reverse=True):
             if not (rival := next((taken[c.rank] for c in kept if c.rank in taken), None)):
                 taken |= {capture.rank: capture for capture in kept}
                 continue
             for capture in kept:
                 apart = f"it lies with an earlier capture of rank {rival.rank}"
                 passed_over.append(
-                    (capture, "a later one exists" if capture.rank in taken else apart)
+                    (capture, "another is as late or later" if capture.rank in taken else apart)
                 )
         return list(taken.values())
 
@@ -212,7 +223,7 @@ def _lagging(
     for capture in chosen:
         is_nearer_previous = abs(clock(capture) - previous_s) < abs(clock(capture) - latest_s)
         if len(times_s[capture.rank]) < most and is_nearer_previous:
-            yield capture, f"an earlier profiling: {_duration(latest_s - clock(capture))} older"
+            yield capture, f"{EARLIER}: {_duration(latest_s - clock(capture))} older"
 
 
 def _duration(seconds: float) -> str:
@@ -222,4 +233,4 @@ def _duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
-_RULES: tuple[Rule, ...] = (_other_jobs, _long_before, _other_steps, _superseded)
+_RULES: tuple[Rule, ...] = (_other_jobs, _other_launches, _long_before, _other_steps, _superseded)

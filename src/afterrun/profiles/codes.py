@@ -33,6 +33,12 @@ SEVERAL_JOBS = Code(
     "The folder holds captures of more than one job. Only the newest was analysed.",
     "Give each job a folder of its own, or point at the one that you mean.",
 )
+EARLIER_CAPTURES = Code(
+    "earlier-captures",
+    "info",
+    "Other folders hold older captures of the same shape, which were left out.",
+    "Nothing, if they are this job's earlier profilings. Another job needs a folder of its own.",
+)
 UNMAPPED_LINKS = Code(
     "unmapped-links",
     "warning",

@@ -10,8 +10,9 @@ from afterrun.core.errors import UnreadableFileError, reading
 
 def attach(connection: sqlite3.Connection, path: Path) -> set[str]:
     """Attach `path` as `source`, and name its tables. Views are left out: one could run forever."""
-    if path.stat().st_size == 0:
-        raise ValueError("it is empty")
+    with path.open("rb") as file:  # SQLite would not say why it cannot open a file
+        if not file.read(1):
+            raise ValueError("it is empty")
     log = path.with_name(f"{path.name}-wal")
     if log.exists() and log.stat().st_size:
         advice = "Let the profiler finish, or open and close the file once with sqlite3."

@@ -1,7 +1,8 @@
 """Finding a job's captures, and settling which of them are to be read."""
 
+import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,10 +10,10 @@ from pathlib import Path
 from typing import cast, get_args
 
 from afterrun.core.errors import AfterrunError, UnreadableFileError
-from afterrun.core.findings import Finding, counted, some, spans
+from afterrun.core.findings import Finding, counted, named, some, spans
 from afterrun.launch.rank_table import RankTable, read_rank_table
 from afterrun.profiles import codes
-from afterrun.profiles.choice import FOREIGN, NO_RANK, OTHER_JOB, Choice, choose
+from afterrun.profiles.choice import EARLIER, FOREIGN, NO_RANK, OTHER_JOB, Choice, choose
 from afterrun.profiles.formats import format_of
 from afterrun.profiles.model import Capture, Mode, Source
 
@@ -99,7 +100,7 @@ def readable(roster: Roster, inputs: ProfileInputs) -> dict[int, Capture]:
     wanted = set(inputs.selection.ranks) or set(parsed)
     if wanted.isdisjoint(parsed):
         advice = f"Choose among {spans(parsed)}."
-        raise AfterrunError(f"No capture of rank {spans(wanted)} in {inputs.root}. {advice}")
+        raise AfterrunError(f"No capture of {named('rank', wanted)} in {inputs.root}. {advice}")
     return {rank: capture for rank, capture in parsed.items() if rank in wanted}
 
 
@@ -109,7 +110,7 @@ def roster_findings(roster: Roster) -> Iterator[Finding]:
 
     if unparsed := {r: c for r, c in roster.chosen.items() if c.form == "unparsed"}:
         where = some([capture.source.path for capture in unparsed.values()], 2)
-        message = f"The latest capture of {_ranks(list(unparsed))} has not been parsed: {where}."
+        message = f"The latest capture of {named('rank', unparsed)} has not been parsed: {where}."
         yield codes.UNPARSED_CAPTURE(message, ranks=sorted(unparsed))
     nameless = [choice.capture for choice in roster.choices if choice.reason == NO_RANK]
     yield from (capture.damage for capture in nameless if capture.damage)
@@ -123,6 +124,29 @@ def roster_findings(roster: Roster) -> Iterator[Finding]:
     if paths := passed_over(OTHER_JOB):
         message = f"Left out {counted(len(paths), 'capture')} of another job: {some(paths, 2)}."
         yield codes.SEVERAL_JOBS(message, paths=paths)
+    yield from _other_folders(roster)
+
+
+def _other_folders(roster: Roster) -> Iterator[Finding]:
+    """Captures of the same shape that lie apart from the chosen ones may be another job's."""
+    if not roster.chosen:
+        return
+    home = Path(
+        os.path.commonpath([capture.source.path.parent for capture in roster.chosen.values()])
+    )
+    apart = [
+        choice
+        for choice in roster.choices
+        if not choice.reason.startswith(FOREIGN)
+        and not choice.capture.source.path.is_relative_to(home)
+    ]
+    if apart:
+        folders = sorted({str(choice.capture.source.path.parent) for choice in apart})
+        message = (
+            f"Analysed {home}, and left out {counted(len(apart), 'capture')} in {some(folders, 3)}."
+        )
+        is_earlier = all(choice.reason.startswith(EARLIER) for choice in apart)
+        yield (codes.EARLIER_CAPTURES if is_earlier else codes.SEVERAL_JOBS)(message, paths=folders)
 
 
 def least_world_size(roster: Roster, highest_named: int = -1) -> int:
@@ -142,16 +166,14 @@ def missing_ranks(roster: Roster, numbered: int, least: int = 0) -> Iterator[Fin
     size = f"{total:,}" if roster.world_size == total else f"at least {total:,}"
     message = f"Only {len(roster.chosen):,} of {size} ranks have a capture."
     if missing:
-        message += f" Missing: {_ranks(missing)}."
+        message += f" Missing: {named('rank', missing)}."
     passed_over = {choice.capture.rank for choice in roster.choices}
     if stale := [rank for rank in missing if rank in passed_over]:
-        message += f" For {_ranks(stale)} there are only captures of an earlier profiling or job."
+        message += (
+            f" For {named('rank', stale)} there are only captures of an earlier profiling or job."
+        )
     if count > len(missing):
         message += (
             f" Link positions show at least {count - len(missing):,} more, of unknown number."
         )
     yield codes.MISSING_RANKS(message, ranks=missing, least_count=count)
-
-
-def _ranks(ranks: Sequence[int]) -> str:
-    return f"rank{'s' if len(ranks) > 1 else ''} {spans(ranks)}"

@@ -19,6 +19,7 @@ _BREAKDOWN = re.compile(
     r"\w+_cluster_analyse_.+_(?P<stages>\d{1,9})_(?P<size>\d{1,9})_(?P<rank>\d{1,9})\.csv", re.I
 )
 _TICKS_PER_US = 100
+_GROUPED = re.compile(r"[1-9]\d{0,2}([.,]\d{3})+")  # ticks are whole, so these mark thousands
 
 
 class _Traced(NamedTuple):
@@ -80,7 +81,8 @@ def _traced(step: int, row: dict[str, str]) -> _Traced:
     from afterrun.profiles.intervals import covered_us
 
     def in_us(column: str) -> float | None:
-        ticks = parse_number(row.get(column, ""))
+        cell = row.get(column, "")
+        ticks = parse_number(re.sub("[.,]", "", cell) if _GROUPED.fullmatch(cell) else cell)
         return None if ticks is None else ticks / _TICKS_PER_US
 
     spans = {}

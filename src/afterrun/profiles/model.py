@@ -44,6 +44,7 @@ class Capture:
     steps: frozenset[int] = frozenset()
     world_size: int | None = None
     layout: Mapping[str, int | bool] | None = None  # parallel sizes, under Megatron's names
+    launch_id: str | None = None  # the same on all ranks of one launch
     host: str | None = None
     host_uid: str | None = None
     device: int | None = None

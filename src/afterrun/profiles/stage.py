@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from afterrun.core.errors import AfterrunError
-from afterrun.core.findings import Finding, counted, spans
+from afterrun.core.findings import Finding, counted, named, spans
 from afterrun.core.results import Check, StageResult
 from afterrun.launch.rank_table import Placement, compare_with_profiled
 from afterrun.profiles import codes
@@ -105,7 +105,7 @@ def combine(plan: Plan, salvaged: Sequence[Sequence[BatchRead]]) -> StageResult:
     )
     least = max([numbered, *(group.least_size for group in groups)])
     findings += [*roster_findings(roster), *missing_ranks(roster, numbered, least)]
-    findings += [*_incomplete(contents, facts), *_filtered(plan.selection)]
+    findings += [*_incomplete(contents, facts), *_filtered(plan.selection, facts)]
 
     shards = [read.shard for read in reads if read.shard]
     if unmapped := sum(name_link_ends(shard, groups) for shard in shards):
@@ -218,24 +218,27 @@ def _incomplete(
     ]
     if empty := [rank for rank in sound if not contents[rank]]:
         yield codes.INCOMPLETE_CAPTURE(
-            f"No results in the capture of rank {spans(empty)}.", ranks=empty
+            f"No results in the capture of {named('rank', empty)}.", ranks=empty
         )
     steps = frozenset[int]().union(*(facts[rank].steps for rank in sound))
     if short := [rank for rank in sound if frozenset() < facts[rank].steps < steps]:
         absent = spans(step for rank in short for step in steps - facts[rank].steps)
-        message = f"The capture of rank {spans(short)} lacks steps that others have: {absent}."
+        message = f"The capture of {named('rank', short)} lacks steps that others have: {absent}."
         yield codes.INCOMPLETE_CAPTURE(message, ranks=short)
     for table, what in _CONTENTS.items():
         lacking = [rank for rank in sound if contents[rank] and table not in contents[rank]]
         if lacking and any(table in tables for tables in contents.values()):
-            message = f"No {what} in the capture of rank {spans(lacking)}, unlike the others."
+            message = f"No {what} in the capture of {named('rank', lacking)}, unlike the others."
             yield codes.INCOMPLETE_CAPTURE(message, ranks=lacking)
 
 
-def _filtered(selection: Selection) -> Iterator[Finding]:
+def _filtered(selection: Selection, read: Iterable[int]) -> Iterator[Finding]:
     if selection.ranks:
-        message = f"Only rank {spans(selection.ranks)} was asked for."
+        message = f"The analysis is of {named('rank', selection.ranks)} only, as was asked."
         yield codes.PARTIAL_ANALYSIS(message, ranks=list(selection.ranks))
+    if absent := sorted(set(selection.ranks).difference(read)):
+        message = f"There is no capture of {named('rank', absent)}, which --rank_list asks for."
+        yield codes.MISSING_RANKS(message, ranks=absent, least_count=len(absent))
     if selection.step is not None:
         yield codes.PARTIAL_ANALYSIS(
             f"Only step {selection.step} was asked for.", step=selection.step

@@ -35,7 +35,7 @@ def query_rows(store: Path, sql: str) -> Iterator[tuple[list[str], Iterator[tupl
                 raise KeyboardInterrupt from None
             views = ", ".join(view.name for view in schema.views())
             advice = f"Give one SELECT over the views: {views}."
-            raise AfterrunError(f"The query failed: {error}. {advice}") from error
+            raise AfterrunError(f"The query failed: {str(error).rstrip('.')}. {advice}") from error
         finally:
             driver.set_authorizer(None)
 

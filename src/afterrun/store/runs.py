@@ -63,7 +63,7 @@ def require_whole(connection: Connection, run_id: int) -> None:
     pruned = select(result.c.result_id).join_from(run_result, result).where(result.c.is_pruned)
     if connection.scalar(pruned.where(run_result.c.run_id == run_id)) is not None:
         folder = load_run(connection, run_id).folder
-        advice = f"Analyse {folder} again to restore them."
+        advice = f"Analyse that night's captures again: {folder}, if nothing newer lies there."
         raise AfterrunError(f"Run {run_id} was pruned, so its operators are gone. {advice}")
 
 

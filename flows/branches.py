@@ -18,7 +18,7 @@ from afterrun.jobs.work import Outcome, Work, open_work
 from afterrun.profiles.inputs import Roster
 from afterrun.store.runs import Run
 from afterrun.tasks import announce, results, stages
-from afterrun.tasks.step import whole
+from afterrun.tasks.step import after, whole
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -100,7 +100,7 @@ def _profiles(work: Work) -> tuple[list[Outcome], Roster | None]:
     if isinstance(plan, Outcome):
         return [*outcomes, plan], roster
     futures = stages.read_ranks.map(
-        list(map(whole, plan.units)), unmapped(work.pool), wait_for=[whole(plan)]
+        list(map(whole, plan.units)), unmapped(work.pool), wait_for=after(plan)
     )
     reads = announce.gathered(futures, "Reading ranks")
     combined = stages.combine_ranks(work, whole(plan), whole(reads), wait_for=futures)
@@ -116,7 +116,7 @@ def _partitions(work: Work) -> list[Outcome]:
 
     plan = partitions.plan_partitions(work, whole(work.job.graph))
     futures = partitions.verify_partition.map(
-        list(map(whole, plan.units)), unmapped(work.pool), wait_for=[whole(plan)]
+        list(map(whole, plan.units)), unmapped(work.pool), wait_for=after(plan)
     )
     verdicts = announce.gathered(futures, "Verifying partitions")
     return [partitions.check_coverage(work, whole(plan), whole(verdicts), wait_for=futures)]

@@ -31,5 +31,10 @@ def whole(value: R) -> R:
     return cast(R, opaque(value))
 
 
+def after(result: object) -> list[Any]:
+    """For `wait_for`: draws the arrow in the UI from the task that gave `result`."""
+    return [whole(result)]
+
+
 def _met_passing_error(_task: Any, _run: Any, state: Any) -> bool:
     return is_passing(state.data)

@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 GZIP_DAMAGE = (EOFError, zlib.error)
 _HEAD_BYTES = 32 * 1024
+_PLAIN_NUMBER = re.compile(r"\d{1,99}(\.\d*)?")
 _SPACING = re.compile(r"[\s'\N{RIGHT SINGLE QUOTATION MARK}]")
 _AMBIGUOUS_NUMBER = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 _DECIMAL_COMMA = re.compile(r"-?(\d+|\d{1,3}(\.\d{3})+),\d+([eE][-+]?\d+)?|-?\d{1,3}(\.\d{3}){2,}")
@@ -104,6 +105,8 @@ def _separator(header: str) -> str:
 
 def parse_number(cell: str) -> float | None:
     """A cell as a spreadsheet may have saved it; `None` if it holds no value."""
+    if _PLAIN_NUMBER.fullmatch(cell):
+        return float(cell)
     text = _SPACING.sub("", cell).replace("\N{MINUS SIGN}", "-")
     if text.lower() in ("", "n/a", "na", "nan", "null", "none"):
         return None

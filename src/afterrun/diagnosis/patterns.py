@@ -40,7 +40,8 @@ def stage_imbalance(evidence: Evidence) -> Iterator[Finding]:
     ):
         ranks = [evidence.timings.places[column].rank for column in evidence.roles.members[stage]]
         yield codes.STAGE_IMBALANCE(
-            f"Stage {stage} ({named('rank', ranks)}) works {number(work[stage])} ms a step, and the "
+            f"Stage {stage} ({named('rank', ranks)}) works {number(work[stage])} ms a step,"
+            " and the "
             f"mean stage {number(mean_ms)} ms. Even stages would save up to {number(over_ms)} ms "
             f"of a {number(evidence.step_ms)} ms step.",
             stage=stage,

@@ -37,8 +37,8 @@ def retransmissions(connection: Connection, evidence: Evidence) -> Iterator[Find
         rank, step, name, transit_ms = max(rows, key=lambda row: row[3])
         ranks = sorted({row[0] for row in rows})
         yield codes.RDMA_RETRANSMISSION(
-            f"{counted(len(rows), 'RDMA transfer')} of {named('rank', ranks)} took seconds for little "
-            f"data. The longest, {number(transit_ms)} ms, is {name} on rank "
+            f"{counted(len(rows), 'RDMA transfer')} of {named('rank', ranks)} took seconds "
+            f"for little data. The longest, {number(transit_ms)} ms, is {name} on rank "
             f"{evidence.timings.all_places[rank]}{'' if step is None else f' in step {step}'}.",
             ranks=ranks,
         )

@@ -12,7 +12,7 @@ from afterrun.core.scratch import scratch_folder
 from afterrun.export import cluster_db, cluster_text
 from afterrun.export.cluster_ops import Piece, write_piece
 from afterrun.export.forms import ExportForm
-from afterrun.export.groups import group_uses, step_rows
+from afterrun.export.groups import GroupUse, group_uses, step_rows
 from afterrun.profiles.ascend_records import TRANSPORTS
 from afterrun.store import database, runs
 from afterrun.store.tables.profiles import profiling
@@ -37,44 +37,44 @@ def write_cluster_output(
         about = connection.execute(
             select(profiling).where(profiling.c.result_id == result_id)
         ).first()
-    if result_id is None or about is None:
-        raise AfterrunError(f"Run {run_id} has no profiles. Choose another with --run.")
+        if result_id is None or about is None:
+            raise AfterrunError(f"Run {run_id} has no profiles. Choose another with --run.")
+        uses = group_uses(connection, result_id)
+        steps = step_rows(connection, result_id, uses)
     with scratch_folder(target if target.is_dir() else target.parent) as draft:
-        sections: cluster_text.Sections = {}
-        with database.reading(store) as connection:
-            uses = group_uses(connection, result_id)
-            steps = step_rows(connection, result_id, uses)
-            if (about.form if form == "input" else form) == "db":
-                cluster_db.write_database(
-                    draft / cluster_db.DATABASE, connection, result_id, uses, steps
-                )
-            else:
-                cluster_text.write_groups(draft / cluster_text.GROUPS, uses)
-                cluster_text.write_matrix(draft / cluster_text.MATRIX, connection, result_id, uses)
-                sections = cluster_text.plan_sections(connection, result_id, uses, draft)
-                if steps:
-                    is_msprof = about.format == "msprof"
-                    cluster_text.write_steps(
-                        draft / cluster_text.STEPS, steps, always_prepares=is_msprof
-                    )
-        if sections:
+        if (about.form if form == "input" else form) == "db":
+            cluster_db.write_database(draft / cluster_db.DATABASE, store, result_id, uses, steps)
+        else:
             transports = tuple(about.transports.split(",")) if about.transports else TRANSPORTS
-            _write_sections(Piece(store, result_id, transports, ()), sections, workers)
-            cluster_text.join_sections(draft / cluster_text.OPS, sections)
+            _write_text(draft, Piece(store, result_id, transports, ()), uses, workers)
+            if steps:
+                is_msprof = about.format == "msprof"
+                cluster_text.write_steps(
+                    draft / cluster_text.STEPS, steps, always_prepares=is_msprof
+                )
         with database.reading(store) as connection:
             runs.require_whole(connection, run_id)  # still: it could have been pruned meanwhile
         _publish(draft, target)
     return target
 
 
-def _write_sections(common: Piece, sections: cluster_text.Sections, workers: int) -> None:
+def _write_text(draft: Path, common: Piece, uses: list[GroupUse], workers: int) -> None:
+    with database.reading(common.store) as connection:
+        sections = cluster_text.plan_sections(connection, common.result_id, uses, draft)
     every = tuple(section for steps in sections.values() for section in steps.values())
     with open_pool(workers) as pool:
         count = min(len(every), pool.workers * _PIECES_PER_WORKER)
         pieces = [replace(common, sections=every[start::count]) for start in range(count)]
-        for outcome in pool.map(write_piece, pieces, "Writing operators"):
-            if isinstance(outcome, Lost):
-                raise AfterrunError(f"The export failed: {outcome.cause}. Try fewer --workers.")
+        outcomes = pool.stream(write_piece, pieces, "Writing operators")
+        cluster_text.write_groups(draft / cluster_text.GROUPS, uses)
+        with database.reading(common.store) as connection:
+            cluster_text.write_matrix(
+                draft / cluster_text.MATRIX, connection, common.result_id, uses
+            )
+        if lost := next((outcome for outcome in outcomes if isinstance(outcome, Lost)), None):
+            raise AfterrunError(f"The export failed: {lost.cause}. Try fewer --workers.")
+    if sections:
+        cluster_text.join_sections(draft / cluster_text.OPS, sections)
 
 
 def _publish(draft: Path, target: Path) -> None:

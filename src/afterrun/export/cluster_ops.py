@@ -49,10 +49,10 @@ def _section(connection: Connection, piece: Piece, section: Section) -> dict[str
     unused = dict.fromkeys(piece.transports, _UNUSED)
     for (rank, group_key), rows in groupby(section.series, itemgetter(0, 1)):
         keys = {"result_id": piece.result_id, "rank": rank, "series": [row[2] for row in rows]}
-        traffic = _traffic(bulk.tuples(connection, _TRAFFIC_QUERY.params(keys)))
+        traffic = _traffic(bulk.tuples(connection, _TRAFFIC_QUERY, **keys))
         times, repeats = [], Counter[str]()
         for index, name, start, elapse, transit, wait, sync, idle in bulk.tuples(
-            connection, _OP_QUERY.params(keys)
+            connection, _OP_QUERY, **keys
         ):
             by_rank = ops[f"{name}@{group_key}"]
             if rank in by_rank:  # profilers other than Ascend's may use a name again

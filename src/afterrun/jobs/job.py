@@ -16,8 +16,8 @@ from afterrun.jobs.config import Config, config_file, named_path, read_config
 from afterrun.jobs.fingerprint import Fingerprint, fingerprint
 
 if TYPE_CHECKING:
-    from afterrun.launch.stage import LaunchInputs
-    from afterrun.legacy.stage import LegacyInputs
+    from afterrun.launch.inputs import LaunchInputs
+    from afterrun.legacy.inputs import LegacyInputs
     from afterrun.partitions.inputs import GraphInputs
     from afterrun.profiles.inputs import ProfileInputs, Selection
 
@@ -108,7 +108,7 @@ def inspect_job(
 
 
 def with_launch(job: Job, recorded: tuple[Path, ...] = ()) -> Job:
-    from afterrun.launch.stage import find_launch
+    from afterrun.launch.inputs import find_launch
 
     tree, named = tree_of(job), job.config.inputs
     env_file, rank_table = named_path(tree, named.env_file), named_path(tree, named.rank_table)
@@ -118,7 +118,7 @@ def with_launch(job: Job, recorded: tuple[Path, ...] = ()) -> Job:
 
 def with_profiles(job: Job, selection: "Selection | None" = None) -> Job:
     """Captures, and a legacy tree that will become some. Both use the launch's rank table."""
-    from afterrun.legacy.stage import find_legacy
+    from afterrun.legacy.inputs import find_legacy
     from afterrun.profiles.formats import find_sources
     from afterrun.profiles.inputs import ProfileInputs, Selection
 

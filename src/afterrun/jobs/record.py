@@ -1,7 +1,9 @@
 """Storing a run: its stages' results, then what diagnosis makes of them, in one transaction."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 from sqlalchemy import Connection
@@ -40,7 +42,9 @@ def record(store: Path, job: Job, outcomes: Sequence[Outcome]) -> Run:
         raise obstacles[0]
     outcomes = [_folded(outcome) for outcome in outcomes]
     shards = [shard for outcome in outcomes if outcome.result for shard in outcome.result.shards]
-    with database.writing(store, shards) as connection:
+    with database.writing(store, shards) as connection, ThreadPoolExecutor(1) as meanwhile:
+        if shards:  # SQLite merges them outside Python's lock, which leaves time for NumPy's import
+            meanwhile.submit(import_module, "afterrun.diagnosis.verdict")
         is_repeat = not any(outcome.result for outcome in outcomes)
         run_id = runs.settled_run(connection, job.identity, job.state.digest) if is_repeat else None
         return runs.end_run(connection, run_id or _write(connection, job, outcomes))

@@ -11,7 +11,7 @@ from afterrun.core.text import read_text
 from afterrun.launch.rank_table import RankTable
 from afterrun.launch.table_cases import place, repeated
 
-_FIELD = re.compile(r"""[^\s,;|"']+""")
+_FIELD = re.compile(r"""[^\s,;|"'\uff0c\uff1b]+""")
 
 
 @dataclass(frozen=True)

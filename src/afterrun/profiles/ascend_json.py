@@ -10,7 +10,7 @@ import msgspec
 from afterrun.core.limits import MAX_PROFILE_BYTES
 from afterrun.core.text import read_json
 from afterrun.profiles.ascend_names import NUMBERING, sequence_of, series_of
-from afterrun.profiles.ascend_records import Matrix, OpRecord
+from afterrun.profiles.ascend_records import TIME_KEY, TRAFFIC_KEY, Matrix, TimeInfo, Traffic
 from afterrun.profiles.matrix import link_of, to_picks
 from afterrun.profiles.model import Link, Op, OpTraffic
 from afterrun.profiles.shard import RankWriter
@@ -20,48 +20,53 @@ T = TypeVar("T")
 _NO_PACKETS = {0.0: (0, 0.0)}
 
 
+class _Op(msgspec.Struct, gc=False):
+    """An OpRecord whose transports are decoded only if they were used; most were not."""
+
+    time: TimeInfo | None = msgspec.field(default=None, name=TIME_KEY)
+    traffic: dict[str, msgspec.Raw] = msgspec.field(default={}, name=TRAFFIC_KEY)
+
+
 def read_ops(path: Path, writer: RankWriter, *, is_flat: bool = False) -> None:
-    # Records are decoded one at a time, which keeps them in the processor's cache.
-    decode = msgspec.json.Decoder(OpRecord).decode
-    index = 0
-    for step, family, records in _sections(path, dict[str, msgspec.Raw], is_flat):
+    """This loop is most of a run's time, so it lays out the fields of Op and OpTraffic itself."""
+    decode = msgspec.json.Decoder(Traffic).decode
+    index, unused = 0, msgspec.Raw()
+    for step, family, records in _sections(path, dict[str, _Op], is_flat):
         known: dict[tuple[str, str], int] = {}
-        # Plain tuples, in the order of Op and OpTraffic: this loop is most of a run's time.
-        ops: list[tuple[Any, ...]] = []
-        traffic: list[tuple[Any, ...]] = []
-        for key, raw in records.items():
+        ops: list[Any] = []
+        traffic: list[Any] = []
+        for key, record in records.items():
             name, sequence, alike = _parse_key(key)
             if (series := known.get(alike)) is None:
                 if _is_total(name):
                     continue
                 series = known[alike] = writer.series(series_of(step, alike[1], name, family))
-            try:
-                record = decode(raw)
-            except msgspec.DecodeError as error:
-                raise ValueError(f"in {key}: {error}") from error
+                writer.transports = tuple(record.traffic)
             index += 1
-            time = record.time
-            ops.append((
+            if (time := record.time) is None:
+                raise ValueError(f"{key} has no {TIME_KEY}")
+            ops += (
                 series, index, name, sequence, time.start_us, time.elapse_ms,
                 time.transit_ms, time.wait_ms, time.synchronization_ms, time.idle_ms,
-            ))  # fmt: skip
+            )  # fmt: skip
             previous_mb = None
-            for transport, moved in record.traffic.items():
+            for transport, raw in record.traffic.items():
+                if raw == unused:
+                    continue
+                moved = decode(raw)
                 size_mb = moved.size_mb
+                if not (size_mb or moved.transit_ms):
+                    unused = raw
                 # As a rule SDMA repeats the transport before it, and is not worth writing down.
-                if (size_mb or moved.transit_ms) and (
-                    transport != "SDMA" or size_mb != previous_mb
-                ):
+                elif transport != "SDMA" or size_mb != previous_mb:
                     previous_mb = None if transport == "RDMA" else size_mb
                     for packet_mb, (count, packet_ms) in (moved.packets or _NO_PACKETS).items():
-                        traffic.append((
+                        traffic += (
                             series, index, transport, packet_mb, count, packet_ms,
                             size_mb, moved.transit_ms, moved.large_packet_ratio,
-                        ))  # fmt: skip
-        if ops:
-            writer.transports = tuple(record.traffic)
-        writer.add(Op, ops)
-        writer.add(OpTraffic, traffic)
+                        )  # fmt: skip
+        writer.add_values(Op, Op._fields.index("idle_ms") + 1, ops)
+        writer.add_values(OpTraffic, len(OpTraffic._fields), traffic)
 
 
 @lru_cache(maxsize=1 << 14)  # the members of a group all have the same keys

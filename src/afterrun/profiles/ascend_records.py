@@ -2,6 +2,8 @@
 
 from msgspec import Struct, field
 
+TIME_KEY, TRAFFIC_KEY = "Communication Time Info", "Communication Bandwidth Info"
+
 # Most values are written `0`, and as integers those cost no allocation.
 Number = int | float | None
 
@@ -30,8 +32,8 @@ class Traffic(Struct, gc=False, omit_defaults=True):
 
 
 class OpRecord(Struct, gc=False):
-    time: TimeInfo = field(name="Communication Time Info")
-    traffic: dict[str, Traffic] = field(default={}, name="Communication Bandwidth Info")
+    time: TimeInfo = field(name=TIME_KEY)
+    traffic: dict[str, Traffic] = field(default={}, name=TRAFFIC_KEY)
 
 
 class LinkRecord(Struct, gc=False, omit_defaults=True):

@@ -12,6 +12,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, get_args
 
+from msgspec import DecodeError
+
 from afterrun.core.errors import UnreadableFileError, reading
 from afterrun.core.findings import Finding
 from afterrun.profiles.model import Link, Mode, Op, OpTraffic, Series, StepTime
@@ -134,11 +136,17 @@ class RankWriter:
         return self._series.setdefault(series, len(self._series))
 
     def add(self, row_type: Any, rows: Sequence[tuple[Any, ...]]) -> None:
-        """Rows of one of the model's types. Plain tuples of its first fields do too, and faster."""
-        for start in range(0, len(rows), _ROWS_PER_STATEMENT):
-            some = rows[start : start + _ROWS_PER_STATEMENT]
-            statement = _insert_statement(row_type, len(some[0]), len(some))
-            self.shard.execute(statement, (self.rank, *chain.from_iterable(some)))
+        """Rows of one of the model's types. Plain tuples of its first fields do too."""
+        if rows:
+            self.add_values(row_type, len(rows[0]), list(chain.from_iterable(rows)))
+
+    def add_values(self, row_type: Any, width: int, values: list[Any]) -> None:
+        """The first `width` fields of each row, end to end."""
+        for start in range(0, len(values), width * _ROWS_PER_STATEMENT):
+            some = values[start : start + width * _ROWS_PER_STATEMENT]
+            statement = _insert_statement(row_type, width, len(some) // width)
+            some.insert(0, self.rank)
+            self.shard.execute(statement, some)
 
     def add_selected(self, row_type: Any, fields: Mapping[str, str], source: str) -> None:
         """Rows straight from an attached database: field -> expression."""
@@ -158,7 +166,7 @@ class RankWriter:
     def part(self, path: Path) -> Iterator[None]:
         """Keep the rows of the block if `path` proves sound; else note a finding and go on."""
         try:
-            with reading(path, sqlite3.Error):
+            with reading(path, sqlite3.Error, DecodeError):
                 try:
                     self.shard.execute("BEGIN")
                     yield

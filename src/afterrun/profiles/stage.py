@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 from afterrun.core.errors import AfterrunError
 from afterrun.core.findings import Finding, counted, named, spans
 from afterrun.core.results import Check, StageResult
+from afterrun.core.workers import usable_cores
 from afterrun.launch.rank_table import Placement, compare_with_profiled
 from afterrun.profiles import codes
 from afterrun.profiles.batch import Batch, BatchRead, without
@@ -27,7 +29,6 @@ from afterrun.profiles.inputs import (
 from afterrun.profiles.layout import Grid, grid_of, stages
 from afterrun.profiles.model import Capture, RankFacts
 
-_BATCHES_PER_WORKER = 4  # enough to even out their load
 _CONTENTS = {"step_time": "step times", "op_series": "operators", "link": "link matrices"}
 
 
@@ -76,14 +77,16 @@ class RankRow(NamedTuple):
 
 
 def plan(inputs: ProfileInputs, roster: Roster, scratch: Path, workers: int) -> Plan:
-    captures = sorted(readable(roster, inputs).items())
-    size = -(-len(captures) // (workers * _BATCHES_PER_WORKER))
-    selection = inputs.selection
-    units = tuple(
-        Batch(dict(captures[i : i + size]), selection.mode, selection.step, scratch / f"shard{i}")
-        for i in range(0, len(captures), size)
-    )
-    return Plan(selection, roster, units)
+    captures, selection = sorted(readable(roster, inputs).items()), inputs.selection
+    units: list[Batch] = []
+    least = -(-len(captures) // (workers * 16))
+    while captures:
+        # Ever smaller batches: few shards, and yet the workers finish together.
+        size = max(least, -(-len(captures) // (workers + 1)))
+        shard = scratch / f"shard{len(units)}"
+        units.append(Batch(dict(captures[:size]), selection.mode, selection.step, shard))
+        captures = captures[size:]
+    return Plan(selection, roster, tuple(units))
 
 
 def combine(plan: Plan, salvaged: Sequence[Sequence[BatchRead]]) -> StageResult:
@@ -108,7 +111,9 @@ def combine(plan: Plan, salvaged: Sequence[Sequence[BatchRead]]) -> StageResult:
     findings += [*_incomplete(contents, facts), *_filtered(plan.selection, facts)]
 
     shards = [read.shard for read in reads if read.shard]
-    if unmapped := sum(name_link_ends(shard, groups) for shard in shards):
+    with ThreadPoolExecutor(usable_cores()) as threads:  # SQLite works outside Python's lock
+        unmapped = sum(threads.map(lambda shard: name_link_ends(shard, groups), shards))
+    if unmapped:
         message = f"The files do not tell the rank at one end of {counted(unmapped, 'link')}."
         findings.append(
             codes.UNMAPPED_LINKS(f"{message} That end is stored as NULL.", count=unmapped)

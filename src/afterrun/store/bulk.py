@@ -10,16 +10,18 @@ from sqlalchemy import Connection, Executable
 from afterrun.store.tables.base import metadata
 
 # SQLite attaches ten files at most, and cannot let go of one inside a transaction.
-MOST_SHARDS = 8
+MOST_SHARDS = 10
 
 
 def driver(connection: Connection) -> sqlite3.Connection:
     return cast(sqlite3.Connection, connection.connection.driver_connection)
 
 
-def tuples(connection: Connection, query: Executable) -> Iterator[tuple[Any, ...]]:
+def tuples(
+    connection: Connection, query: Executable, **parameters: Any
+) -> Iterator[tuple[Any, ...]]:
     """A query's rows as the driver gives them: no row objects, and 0 or 1 for a Boolean."""
-    return cast(Iterator[tuple[Any, ...]], connection.execute(query).cursor)
+    return cast(Iterator[tuple[Any, ...]], connection.execute(query, parameters).cursor)
 
 
 def attach(database: sqlite3.Connection, shards: Sequence[Path]) -> None:

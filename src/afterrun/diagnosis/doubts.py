@@ -97,15 +97,28 @@ def _may_be_a_batch(evidence: Evidence, suspects: Sequence[Suspect]) -> bool:
     steps_ms = mean(np.array([suspect.excess_ms for suspect in suspects]))
     steps_ms = steps_ms[~np.isnan(steps_ms)]
     error_ms = float(steps_ms.std(ddof=1)) / math.sqrt(len(steps_ms)) if len(steps_ms) > 1 else None
+    are_groups = _are_whole_groups(evidence, columns)
+    if are_groups and stage_count > 1 and len(steps_ms) < FEWEST_STEPS:
+        return True  # slow hardware does not follow a replica from stage to stage
     if error_ms is not None and steps_ms.mean() >= sigmas_needed(1, len(steps_ms) - 1) * error_ms:
         return False
-    is_moving_together = error_ms is not None and error_ms > 2 * suspects[0].error_ms
-    if not _are_whole_groups(evidence, columns):
+    if not are_groups:
         return stage_count > 2 and error_ms is None
-    places = evidence.timings.places
-    hosts = {places[column].host for column in columns}
-    are_hosts = stage_count == 1 and sum(place.host in hosts for place in places) == len(columns)
-    return is_moving_together or not are_hosts
+    is_moving_together = error_ms is not None and error_ms > 2 * suspects[0].error_ms
+    return is_moving_together or stage_count > 1 or not _are_odd_hosts(evidence, suspects)
+
+
+def _are_odd_hosts(evidence: Evidence, suspects: Sequence[Suspect]) -> bool:
+    """Whether they fill hosts that stand out from the other hosts, each taken as one draw."""
+    columns, levels_ms = {suspect.column for suspect in suspects}, median(suspects[0].values_ms)
+    hosts = evidence.timings.columns_by_host.values()
+    if sum(len(own) for own in hosts if columns.issuperset(own)) < len(columns):
+        return False
+    others_ms = [median(levels_ms[own]) for own in hosts if columns.isdisjoint(own)]
+    if len(others_ms) < 2:
+        return True
+    bar_ms = sigmas_needed(len(hosts), len(others_ms) - 1) * float(np.std(others_ms, ddof=1))
+    return min(suspect.level_ms for suspect in suspects) >= bar_ms
 
 
 def _are_whole_groups(evidence: Evidence, columns: set[int]) -> bool:

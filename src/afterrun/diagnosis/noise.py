@@ -23,10 +23,8 @@ from afterrun.diagnosis.robust import (
 
 # Shares of a step.
 _CLEAR_EXCESS = 0.029
-_BLIND_COMPUTING, _BLIND_IDLE = (
-    0.05,
-    0.1,
-)  # with nothing to tell noise; kernels vary less than hosts
+# With nothing to tell noise. Kernels vary less than hosts.
+_BLIND_COMPUTING, _BLIND_IDLE = 0.05, 0.1
 
 _SMALL_EXCESS_CAUTION = 1.5
 _HICCUP_SIGMAS = 2.5
@@ -160,5 +158,5 @@ class Trial:
         rival_ms *= rival_ms > _HICCUP_SIGMAS * max(gaps.noise_ms, self.error.sigma_ms)
         if not gaps.excess_ms[0] < self.level_ms[column] / 2 <= gaps.excess_ms[1:].sum():
             noise_ms = sigmas_needed(len(self.is_suspect), 0) * gaps.noise_ms
-            blind_ms = min(blind_ms, noise_ms) * (self.error.freedom < 2)
-        return max(_LONE_MARGIN * rival_ms, blind_ms)
+            return max(_LONE_MARGIN * rival_ms, min(blind_ms, noise_ms) * (self.error.freedom < 2))
+        return max(_LONE_MARGIN**2 * rival_ms, blind_ms)  # the largest hiccup often dwarfs the next

@@ -84,10 +84,11 @@ def offender_findings(connection: Connection, run_id: int) -> Iterator[Finding]:
             is_one_device = named_devices[each.subject["host"]] == 1
             if is_one_device != (each.kind == "device"):
                 continue
+        first, last = each.first_at[:10], each.last_at[:10]
+        when = f"on {first}" if first == last else f"from {first} to {last}"
         yield codes.REPEAT_OFFENDER(
-            f"{each.kind.capitalize()} {each.name} was slow on {each.night_count:,} nights, from "
-            f"{each.first_at[:10]} to {each.last_at[:10]}, in {counted(len(each.jobs), 'job')}: "
-            f"{some(each.jobs)}.",
+            f"{each.kind.capitalize()} {each.name} was slow {each.night_count:,} times {when}, "
+            f"in {counted(len(each.jobs), 'job')}: {some(each.jobs)}.",
             nights=each.night_count,
             **each.subject,
         )

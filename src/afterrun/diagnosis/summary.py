@@ -135,9 +135,13 @@ def figures_side_by_side(connection: Connection, a: int, b: int) -> list[FigureP
     before, after = values(a), values(b)
     pairs = [(*key, before.get(key), after.get(key)) for key in before | after]
     return [
-        FigurePair(name, unit, old, new, 100 * (new / old - 1) if old and new is not None else None)
+        FigurePair(name, unit, old, new, _change_percent(old, new))
         for name, unit, old, new in pairs
     ]
+
+
+def _change_percent(old: float | None, new: float | None) -> float | None:
+    return round(100 * (new / old - 1), 2) if old and new is not None else None
 
 
 def rows_of(connection: Connection, table: Table, run_id: int) -> list[tuple[Any, ...]]:

@@ -16,8 +16,8 @@ from afterrun.flows import server_process
 from afterrun.flows.connection import require_reachable
 from afterrun.simulate.ascend import write_job
 from afterrun.simulate.scenario import Scenario
-from benchmarks.measure import AFTERRUN, Figure, made_once, measure, remover
-from benchmarks.profiles import STANDARD, analyze, captures
+from benchmarks.measure import AFTERRUN, Figure, made_once, measure, measure_in_turns, remover
+from benchmarks.profiles import STANDARD, analysis, captures
 
 NIGHT_JOB = Scenario(tp=8, dp=4, pp=2, steps=2, microbatches=2, layers=2)
 
@@ -46,8 +46,9 @@ def figures(work: Path) -> list[Figure]:
     run = [AFTERRUN, "run", folder, "--store", work / "out/store.db"]
     alone = measure(run, before=remover(work / "out"), repeats=3)
     with running_server(work / "prefect"):
-        served = measure(run, before=remover(work / "out"))
-        plain = analyze(work, folder)
+        served, plain = measure_in_turns(
+            [run, analysis(work, folder)], before=remover(work / "out")
+        )
         night = [
             AFTERRUN,
             "nightly",

@@ -49,17 +49,36 @@ def measure(
     repeats: int = 5,
     statuses: tuple[int, ...] = (0,),
 ) -> Cost:
-    """The median of `repeats` runs. Memory comes from one more, which also warms the caches."""
-    before()
-    memory_mb = _watch(_start(command), statuses)
-    times_s = []
-    for _ in range(repeats):
+    return measure_in_turns([command], before=before, repeats=repeats, statuses=statuses)[0]
+
+
+def measure_in_turns(
+    commands: Sequence[Command],
+    *,
+    before: Callable[[], object] = lambda: None,
+    repeats: int = 5,
+    statuses: tuple[int, ...] = (0,),
+) -> list[Cost]:
+    """The median of `repeats` rounds, so that a drift in the machine's speed hits all alike.
+
+    Memory comes from one more round, which also warms the caches.
+    """
+
+    def memory_mb(command: Command) -> tuple[float, float, float]:
+        before()
+        return _watch(_start(command), statuses)
+
+    def time_s(command: Command) -> float:
         before()
         os.sync()  # or this run pays for writing out the last one's files
         started = time.perf_counter()
         _finish(_start(command), statuses)
-        times_s.append(time.perf_counter() - started)
-    return Cost(statistics.median(times_s), *memory_mb)
+        return time.perf_counter() - started
+
+    memories_mb = list(map(memory_mb, commands))
+    rounds_s = [list(map(time_s, commands)) for _ in range(repeats)]
+    medians_s = map(statistics.median, zip(*rounds_s, strict=True))
+    return [Cost(wall_s, *mb) for wall_s, mb in zip(medians_s, memories_mb, strict=True)]
 
 
 def remover(*paths: Path) -> Callable[[], None]:

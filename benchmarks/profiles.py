@@ -6,7 +6,15 @@ from pathlib import Path
 
 from afterrun.simulate.ascend import write_job
 from afterrun.simulate.scenario import Scenario
-from benchmarks.measure import AFTERRUN, Cost, Figure, made_once, measure, remover, tool_environment
+from benchmarks.measure import (
+    AFTERRUN,
+    Figure,
+    made_once,
+    measure,
+    measure_in_turns,
+    remover,
+    tool_environment,
+)
 
 # 64 ranks, 3 steps, 800 operators a step.
 STANDARD = Scenario(tp=8, dp=4, pp=2, microbatches=8, layers=48, buckets=10)
@@ -27,23 +35,24 @@ def captures(work: Path, job: Scenario, form: str = "text") -> Path:
     return made_once(work / name, lambda folder: write_job(folder, job, form))
 
 
-def analyze(work: Path, folder: Path, *more: str | Path, repeats: int = 5) -> Cost:
-    command = [AFTERRUN, "analyze", "-d", folder, "--store", work / "out/store.db", *more]
-    return measure(command, before=remover(work / "out"), repeats=repeats)
+def analysis(work: Path, folder: Path) -> list[str | Path]:
+    return [AFTERRUN, "analyze", "-d", folder, "--store", work / "out/store.db"]
 
 
 def figures(work: Path) -> list[Figure]:
     peer = tool_environment(work, "msprof-analyze", "msprof-analyze==26.2.0") / "msprof-analyze"
-    found = []
+    found, fresh = [], remover(work / "out")
     for form, targets in TARGETS.items():
         folder = captures(work, STANDARD, form)
         size_mb = sum(path.stat().st_size for path in folder.rglob("*")) / 1e6
         command = [peer, "cluster", "-m", "all", "-d", folder, "-o", work / "out"]
-        theirs = measure(command, before=remover(work / "out"), repeats=3)
-        for flags, (least, most_mb) in zip(((), ("-o", work / "out")), targets, strict=True):
-            ours = analyze(work, folder, *flags)
+        plain = analysis(work, folder)
+        commands = [command, plain, [*plain, "-o", work / "out"]]
+        theirs, *own = measure_in_turns(commands, before=fresh, repeats=3)
+        for title, ours, (least, most_mb) in zip(
+            ("analyze", "analyze -o"), own, targets, strict=True
+        ):
             ratio = theirs.wall_s / ours.wall_s
-            title = "analyze -o" if flags else "analyze"
             case = f"`{title}`, 64 ranks, 2,400 operators, {size_mb:.0f} MB of {form}"
             target = f"{least}x, under {most_mb} MB"
             is_met = ratio >= least and ours.total_mb < most_mb
@@ -51,15 +60,14 @@ def figures(work: Path) -> list[Figure]:
             found.append(Figure(case, str(ours), other, f"{ratio:.1f}x faster", target, is_met))
     found.append(_scaling(work))
     for shape, job in SHAPES.items():
-        found.append(
-            Figure(f"`analyze`, {shape}", str(analyze(work, captures(work, job), repeats=3)))
-        )
+        cost = measure(analysis(work, captures(work, job)), before=fresh, repeats=3)
+        found.append(Figure(f"`analyze`, {shape}", str(cost)))
     call = "import sys; from afterrun import api; api.analyze(sys.argv[1], store=sys.argv[2])"
     command = [sys.executable, "-c", call, captures(work, STANDARD), work / "out/store.db"]
     found.append(
         Figure(
             "`api.analyze`, the 64 ranks of text",
-            str(measure(command, before=remover(work / "out"))),
+            str(measure(command, before=fresh)),
         )
     )
     found.append(
@@ -70,8 +78,8 @@ def figures(work: Path) -> list[Figure]:
 
 
 def _scaling(work: Path) -> Figure:
-    large_folder = captures(work, replace(STANDARD, dp=40))
-    small, large = analyze(work, captures(work, STANDARD)), analyze(work, large_folder, repeats=3)
+    commands = [analysis(work, captures(work, job)) for job in (STANDARD, replace(STANDARD, dp=40))]
+    small, large = measure_in_turns(commands, before=remover(work / "out"), repeats=3)
     time, memory = large.wall_s / small.wall_s, large.total_mb / small.total_mb
     result = f"{time:.1f}x the time, {memory:.1f}x the memory"
     is_met = time <= 11 and memory <= 2

@@ -153,6 +153,7 @@ def test_a_flat_operator_is_stored_once_under_either_naming(tmp_path, load, op_n
         "SELECT src_rank, dst_rank, bandwidth_gb_s FROM links WHERE transport = 'SDMA'"
     )
     assert sorted(links) == [(0, 1, 20), (1, 0, 20)]
+    assert not any(check.is_made for check in loaded.run.checks if "packet" in check.name)
     assert (
         loaded.rows("SELECT duration_ms, computing_ms, is_warm_up FROM step_times")
         == [(10, None, 1)] * 2

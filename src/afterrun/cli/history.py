@@ -151,7 +151,7 @@ def _show_jobs(jobs: list[dict[str, Any]], offenders: list[dict[str, Any]]) -> N
                 job["job"],
                 _latest([run["run_id"] for run in job["runs"]]),
                 _minute(job["runs"][-1]["analysed_at"]),
-                job["runs"][-1]["status"],
+                job["runs"][-1]["status"] + " (of a part)" * job["runs"][-1]["is_partial"],
                 job["folder"],
             )
             for job in jobs

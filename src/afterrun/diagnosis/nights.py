@@ -9,6 +9,7 @@ from afterrun.core.errors import AfterrunError
 from afterrun.core.findings import some
 from afterrun.diagnosis.summary import Culprit
 from afterrun.store.tables.diagnosis import culprit, night
+from afterrun.store.tables.profiles import profiling
 from afterrun.store.tables.runs import by_run, job, run, run_result
 
 
@@ -19,6 +20,7 @@ class StoredRun(NamedTuple):
     status: str
     analysed_at: str
     folder: str
+    is_partial: bool  # an analysis of chosen ranks or steps
 
 
 class Night(NamedTuple):
@@ -37,6 +39,8 @@ class Night(NamedTuple):
 def stored_runs(connection: Connection, job_id: int | None = None) -> list[StoredRun]:
     """Of one job or of all, by job and then oldest first."""
     query = select(job.c.name, *run.c["job_id", "run_id", "status", "analysed_at", "folder"])
+    filtered = by_run(profiling, profiling.c.mode).where(profiling.c.is_filtered).subquery()
+    query = query.add_columns(run.c.run_id.in_(select(filtered.c.run_id)))
     query = query.join_from(run, job).order_by(job.c.name, run.c.job_id, run.c.run_id)
     if job_id is not None:
         query = query.where(run.c.job_id == job_id)

@@ -60,7 +60,9 @@ def small_packets(connection: Connection, evidence: Evidence) -> tuple[list[Find
         traffic.rank,
         *(func.total(each).filter(is_small) for each in sums),
     )
-    rows = [row for row in connection.execute(query.group_by(traffic.rank)) if row[0] is not None]
+    rows = connection.execute(
+        query.group_by(traffic.rank).having(func.max(traffic.packet_count) > 0)
+    ).all()
     note = "" if rows else "no packet sizes were recorded"
     check = Check("retransmission and packet sizes", bool(rows), note)
     rank, time_ms, count, size_mb = max(rows, key=lambda row: row[1], default=(0, 0, 0, 0))

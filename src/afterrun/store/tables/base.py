@@ -3,7 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Column, ForeignKey, Integer, MetaData, PrimaryKeyConstraint, Select, Table
+from sqlalchemy import (
+    Column,
+    Float,
+    ForeignKey,
+    Integer,
+    MetaData,
+    PrimaryKeyConstraint,
+    Select,
+    Table,
+)
 from sqlalchemy.types import TypeEngine
 
 metadata = MetaData()
@@ -22,6 +31,11 @@ def column(
     name: str, kind: type[TypeEngine[Any]], meaning: str, *, optional: bool = False
 ) -> Column[Any]:
     return Column(name, kind, nullable=optional, comment=meaning)
+
+
+def measured(name: str, meaning: str) -> Column[Any]:
+    """A quantity, which is NULL where it was not recorded."""
+    return column(name, Float, meaning, optional=True)
 
 
 def derived(expression: Any, name: str, meaning: str | None) -> Any:

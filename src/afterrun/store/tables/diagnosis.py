@@ -5,28 +5,23 @@ These tables are small and outlive pruning. Times are those of one step.
 
 from typing import Any
 
-from sqlalchemy import Boolean, Column, Float, Integer, Select, Text, func
+from sqlalchemy import Boolean, Float, Integer, Select, Text, func
 
-from afterrun.store.tables.base import View, column, result_table
+from afterrun.store.tables.base import View, column, derived, measured, result_table
 from afterrun.store.tables.runs import by_run, run_result
-
-
-def _value(name: str, meaning: str) -> Column[Any]:
-    return column(name, Float, meaning, optional=True)
-
 
 rank_summary = result_table(
     "rank_summary",
     column("rank", Integer, "Global rank"),
     column("stage", Integer, "Pipeline stage, from 0; inferred where the files do not name it"),
-    _value("step_ms", "The whole step"),
-    _value("computing_ms", "Kernels running"),
-    _value("communication_ms", "Communication with no kernel running: transfer plus waiting"),
-    _value("transfer_ms", "The part of it that the last rank to arrive spends too"),
-    _value("waiting_ms", "The part of it spent waiting for other ranks"),
-    _value("free_ms", "Neither computing nor communicating"),
-    _value("excess_ms", "Time outside communication, less that of its stage's median rank"),
-    _value("lateness_ms", "How long its groups wait for it, whether it is the cause or not"),
+    measured("step_ms", "The whole step"),
+    measured("computing_ms", "Kernels running"),
+    measured("communication_ms", "Communication with no kernel running: transfer plus waiting"),
+    measured("transfer_ms", "The part of it that the last rank to arrive spends too"),
+    measured("waiting_ms", "The part of it spent waiting for other ranks"),
+    measured("free_ms", "Neither computing nor communicating"),
+    measured("excess_ms", "Time outside communication, less that of its stage's median rank"),
+    measured("lateness_ms", "How long its groups wait for it, whether it is the cause or not"),
     column("is_slow", Boolean, "Whether a `slow-rank` finding names it"),
     key=("rank",),
 )
@@ -39,7 +34,7 @@ link_summary = result_table(
     column("size_mb", Float, "Data moved in a step"),
     column("transit_ms", Float, "Time moving it"),
     column("bandwidth_gb_s", Float, "Size over time"),
-    _value("comparable_gb_s", "What comparable links reach with the same traffic"),
+    measured("comparable_gb_s", "What comparable links reach with the same traffic"),
     column("is_slow", Boolean, "Whether a `slow-link` finding names it"),
 )
 
@@ -59,7 +54,7 @@ night = result_table(
     column("setup", Text, "Equal for nights that can be compared; NULL if filtered", optional=True),
     column("rank_count", Integer, "Ranks that were read"),
     column("step_count", Integer, "Steps that were compared"),
-    _value("step_ms", "The median step"),
+    measured("step_ms", "The median step"),
 )
 
 night_figure = result_table(
@@ -79,24 +74,19 @@ culprit = result_table(
     column("dst_rank", Integer, "The receiver of the link", optional=True),
     column("dst_host", Text, "Its host", optional=True),
     column("dst_device", Integer, "Its device", optional=True),
-    _value("cost_ms", "Step time lost: the middle of the finding's range"),
+    measured("cost_ms", "Step time lost: the middle of the finding's range"),
 )
 
 
 def stage_summaries() -> Select[Any]:
-    def labelled(expression: Any, name: str, meaning: str | None) -> Any:
-        label = expression.label(name)
-        label.comment = meaning
-        return label
-
     parts = rank_summary.c[
         "step_ms", "computing_ms", "communication_ms", "transfer_ms", "waiting_ms", "free_ms"
     ]
     return by_run(
         rank_summary,
         rank_summary.c.stage,
-        labelled(func.count(), "rank_count", "Ranks of the stage that were read"),
-        *(labelled(func.avg(part), part.name, part.comment) for part in parts),
+        derived(func.count(), "rank_count", "Ranks of the stage that were read"),
+        *(derived(func.avg(part), part.name, part.comment) for part in parts),
     ).group_by(run_result.c.run_id, rank_summary.c.stage)
 
 

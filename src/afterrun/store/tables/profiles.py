@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import Boolean, Column, Float, Integer, Select, Text, and_, func
 
-from afterrun.store.tables.base import View, column, derived, result_table
+from afterrun.store.tables.base import View, column, derived, measured, result_table
 from afterrun.store.tables.runs import by_run
 
 
@@ -18,10 +18,6 @@ def _step() -> Column[Any]:
 
 def _group() -> Column[Any]:
     return column("group_key", Text, "The communication group, as in `comm_groups`", optional=True)
-
-
-def _value(name: str, meaning: str) -> Column[Any]:
-    return column(name, Float, meaning, optional=True)
 
 
 profiling = result_table(
@@ -89,21 +85,21 @@ step_time = result_table(
     _rank(),
     _step(),
     column("device", Integer, "Device id; one process can drive several", optional=True),
-    _value("duration_us", "The whole step"),
-    _value("computing_us", "Kernels running"),
-    _value("exposed_communication_us", "Communication with no kernel running"),
-    _value("overlapped_us", "Communication while a kernel runs"),
-    _value("communication_us", "All communication, waiting included"),
-    _value("free_us", "Neither computing nor communicating"),
-    _value("stage_us", "The step less its bubble"),
-    _value("bubble_us", "Time in receive operators"),
-    _value("exposed_without_receive_us", "Exposed communication less the bubble"),
-    _value("preparing_us", "From the step's start to its first device task"),
-    _value("interval_us", "Flat MindSpore profiles: the gap before the forward pass"),
-    _value("forward_backward_us", "Flat MindSpore profiles: forward and backward pass"),
-    _value("tail_us", "Flat MindSpore profiles: the rest of the step"),
-    _value("transit_us", "Flat MindSpore profiles: transfer, summed over operators"),
-    _value("wait_us", "Flat MindSpore profiles: waiting, summed over operators"),
+    measured("duration_us", "The whole step"),
+    measured("computing_us", "Kernels running"),
+    measured("exposed_communication_us", "Communication with no kernel running"),
+    measured("overlapped_us", "Communication while a kernel runs"),
+    measured("communication_us", "All communication, waiting included"),
+    measured("free_us", "Neither computing nor communicating"),
+    measured("stage_us", "The step less its bubble"),
+    measured("bubble_us", "Time in receive operators"),
+    measured("exposed_without_receive_us", "Exposed communication less the bubble"),
+    measured("preparing_us", "From the step's start to its first device task"),
+    measured("interval_us", "Flat MindSpore profiles: the gap before the forward pass"),
+    measured("forward_backward_us", "Flat MindSpore profiles: forward and backward pass"),
+    measured("tail_us", "Flat MindSpore profiles: the rest of the step"),
+    measured("transit_us", "Flat MindSpore profiles: transfer, summed over operators"),
+    measured("wait_us", "Flat MindSpore profiles: waiting, summed over operators"),
     column("is_warm_up", Boolean, "Whether this is the job's very first step", optional=True),
 )
 
@@ -116,9 +112,9 @@ op_series = result_table(
     column("op_kind", Text, "In lower case: `allreduce`, `send` and so on"),
     column("is_p2p", Boolean, "Whether it is a send or a receive, not a collective"),
     column("op_count", Integer, "Number of operators"),
-    _value("elapse_ms", "Sum of their durations"),
-    _value("transit_ms", "Sum of their transfer times"),
-    _value("wait_ms", "Sum of their waits"),
+    measured("elapse_ms", "Sum of their durations"),
+    measured("transit_ms", "Sum of their transfer times"),
+    measured("wait_ms", "Sum of their waits"),
     key=("rank", "series"),
 )
 
@@ -129,13 +125,13 @@ op = result_table(
     column("op_index", Integer, "Order in the capture's file"),
     column("op_name", Text, "The operator, as the profiler names it"),
     column("sequence", Integer, "The group's own counter of operators", optional=True),
-    _value("start_us", "Start on the rank's own clock; hosts are not aligned"),
-    _value("elapse_ms", "The whole operator, waiting included"),
-    _value("transit_ms", "Moving data, on the main stream"),
-    _value("wait_ms", "Blocked on a peer. Profilers often book this as idle time"),
-    _value("synchronization_ms", "The part of the wait before the first transfer"),
-    _value("idle_ms", "Neither transit nor wait"),
-    _value("payload_mb", "Size of the message, where the framework recorded it"),
+    measured("start_us", "Start on the rank's own clock; hosts are not aligned"),
+    measured("elapse_ms", "The whole operator, waiting included"),
+    measured("transit_ms", "Moving data, on the main stream"),
+    measured("wait_ms", "Blocked on a peer. Profilers often book this as idle time"),
+    measured("synchronization_ms", "The part of the wait before the first transfer"),
+    measured("idle_ms", "Neither transit nor wait"),
+    measured("payload_mb", "Size of the message, where the framework recorded it"),
     column("stream", Integer, "The stream or thread that ran it", optional=True),
     column("peer_rank", Integer, "The other end of a send or a receive", optional=True),
     key=("rank", "series", "op_index"),
@@ -155,9 +151,9 @@ op_traffic = result_table(
     column("packet_mb", Float, "Size of one packet"),
     column("packet_count", Integer, "Packets of that size"),
     column("packet_ms", Float, "Time of those packets together"),
-    _value("size_mb", "Data moved"),
-    _value("transit_ms", "Time moving it, summed over parallel links"),
-    _value("large_packet_ratio", "Share of packets above 0.5 MB (RDMA) or 32 MB (others)"),
+    measured("size_mb", "Data moved"),
+    measured("transit_ms", "Time moving it, summed over parallel links"),
+    measured("large_packet_ratio", "Share of packets above 0.5 MB (RDMA) or 32 MB (others)"),
     key=("rank", "series", "op_index", "transport", "packet_mb"),
 )
 
@@ -174,8 +170,8 @@ link = result_table(
     column("src_position", Integer, "The sender's number within the group"),
     column("dst_position", Integer, "The receiver's number within the group"),
     column("transport", Text, "`RDMA`, `HCCS`, `PCIE`, `SIO`, `SDMA`, or `LOCAL` on one device"),
-    _value("size_mb", "Data moved; MB is 10^6 bytes"),
-    _value("transit_ms", "Time moving it"),
+    measured("size_mb", "Data moved; MB is 10^6 bytes"),
+    measured("transit_ms", "Time moving it"),
     column("src_rank", Integer, "The sender; NULL if the files do not tell", optional=True),
     column("dst_rank", Integer, "The receiver; NULL if the files do not tell", optional=True),
 )

@@ -46,7 +46,7 @@ def test_shows_each_job_of_a_name_with_its_nights(call):
     assert second["nights"][0]["step_ms"] == pytest.approx(70, abs=0.3)
     text = call("history", "llama")
     assert "3 nights in 4 runs" in text
-    assert "hosts of rank 0-3: node -> spare" in text
+    assert "hosts of ranks 0-3: node -> spare" in text
     assert "\x1b" not in text
 
 
@@ -59,7 +59,7 @@ def test_compares_two_runs(call):
     result = call("compare", "1", "4", "--json")
     assert result["figures"][0]["figure"] == "step time"
     assert result["figures"][0]["change_percent"] == pytest.approx(20, abs=0.2)
-    assert [change["what"] for change in result["changes"]] == ["hosts of rank 0-3"]
+    assert [change["what"] for change in result["changes"]] == ["hosts of ranks 0-3"]
     assert "Only in run 4:\n  slow-rank: Rank 2" in call("compare", "1", "4")
     assert "ranks in the job" in call("compare", "1", "5")
 

@@ -33,7 +33,7 @@ def test_a_regression_says_what_changed(store):
     (finding,) = stored(store, night(3, 100, host="spare") | variable("16")).findings
     assert finding.code == "regression"
     assert "step time up 20%" in finding.message
-    assert "HCCL_BUFFSIZE: 200 -> 16; hosts of rank 0-3: node -> spare" in finding.message
+    assert "HCCL_BUFFSIZE: 200 -> 16; hosts of ranks 0-3: node -> spare" in finding.message
     assert finding.cost_ms == pytest.approx((19, 21))
 
 

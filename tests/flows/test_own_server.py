@@ -34,6 +34,11 @@ def environment(tmp_path):
     return without_prefect_settings() | ours
 
 
+def as_on_a_terminal():
+    """A test run in the background ignores Ctrl-C, and its children would too."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def listening(process):
     sockets = (it for child in process.children() for it in child.net_connections())
     return [it.laddr for it in sockets if it.status == psutil.CONN_LISTEN]
@@ -66,7 +71,7 @@ def test_the_temporary_server_wants_a_password_and_ctrl_c_leaves_nothing(
     write_job(tmp_path / "job", replace(SMALL, dp=8, layers=200))
     command = [AFTERRUN, "run", tmp_path / "job", "--store", store]
     options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
-    with psutil.Popen(command, env=environment, **options) as process:
+    with psutil.Popen(command, env=environment, preexec_fn=as_on_a_terminal, **options) as process:
         (address,) = wait_for(lambda: listening(process), "the server")
         answer = httpx.post(
             f"http://{address.ip}:{address.port}/api/flows/filter", timeout=120, trust_env=False
@@ -97,7 +102,13 @@ def test_serve_guards_its_server_and_keeps_its_schedule(environment, tmp_path, s
     port, log, secret = free_port(), tmp_path / "log", tmp_path / "home/server-password"
     options = ("--port", port, "--cron", "* * * * * */20", "--quiet-minutes", 0, "--store", store)
     with running(
-        "afterrun", "serve", tmp_path / "jobs", *options, log=log, env=environment
+        "afterrun",
+        "serve",
+        tmp_path / "jobs",
+        *options,
+        log=log,
+        env=environment,
+        preexec_fn=as_on_a_terminal,
     ) as process:
         wait_for(lambda: "password is in" in log.read_text(), "the server", 240)
         server = Server(f"http://127.0.0.1:{port}", secret.read_text().strip())

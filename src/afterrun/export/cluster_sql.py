@@ -99,7 +99,9 @@ MATRIX = (
     " dst_rank REAL, transport_type TEXT, op_name TEXT,"
     f" {_real('transit_size transit_time bandwidth')})",
     _MATRIX_ROWS.format(entry="entry", op_name=f"coalesce(op_name, ({_NO_OPERATOR}))", only=""),
-    _MATRIX_ROWS.format(entry="'Total Op Info'", op_name="''", only="AND NOT is_pick"),
+    _MATRIX_ROWS.format(
+        entry="'Total Op Info'", op_name=f"({_NO_OPERATOR})", only="AND NOT is_pick"
+    ),
 )
 
 HOSTS = (

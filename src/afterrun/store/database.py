@@ -9,7 +9,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,8 @@ from afterrun.store.location import private_folder
 
 log = logging.getLogger(__name__)
 
+# The statements that take each lock.
+_TO_READ, _TO_WRITE = "SELECT count(*) FROM sqlite_master", "BEGIN EXCLUSIVE"
 _PATIENCE_S = 3600
 _ADVICE = {
     "SQLITE_FULL": "Free some space there, or use `afterrun prune`. The store is as it was.",
@@ -49,7 +51,7 @@ def _escape_stray_bytes(*args: Any) -> tuple[str, Any]:
 def has_content(path: Path) -> bool:
     if not path.exists():
         return False
-    with _transaction(path, "SELECT count(*) FROM sqlite_master") as connection:
+    with _transaction(path, _TO_READ) as connection:
         return schema.revision_of(connection, path) is not None
 
 
@@ -58,7 +60,7 @@ def reading(path: Path) -> Iterator[Connection]:
     """One consistent view of the store."""
     if not has_content(path):
         raise AfterrunError(f"There is no store at {path}. Analyse a job first, or give --store.")
-    with _transaction(path, "SELECT count(*) FROM sqlite_master") as connection:
+    with _transaction(path, _TO_READ) as connection:
         if schema.revision_of(connection, path) == schema.REVISION:
             yield connection
             return
@@ -72,7 +74,7 @@ def writing(path: Path, shards: Sequence[Path] = ()) -> Iterator[Connection]:
     if not path.exists():
         private_folder(path.parent)
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-    with _transaction(path, "BEGIN EXCLUSIVE", shards) as connection:
+    with _transaction(path, _TO_WRITE, shards) as connection:
         schema.bring_up_to_date(connection, path)
         yield connection
         connection.commit()
@@ -95,6 +97,10 @@ def _transaction(path: Path, locking: str, shards: Sequence[Path] = ()) -> Itera
         kind = "_".join(getattr(cause, "sqlite_errorname", "").split("_")[:2])
         if kind not in _ADVICE:
             raise
+        # After a failed write, SQLite leaves it to the next reader to undo that from the journal.
+        if locking == _TO_WRITE:
+            with suppress(sqlite3.Error), closing(connect()) as reader:
+                reader.execute(_TO_READ)
         raise AfterrunError(f"Cannot use the store {path}: {cause}. {_ADVICE[kind]}") from error
 
 
@@ -103,9 +109,9 @@ def _wait_for(driver: sqlite3.Connection, locking: str, shards: Sequence[Path], 
     started = time.monotonic()
     while True:
         try:
-            if locking != "BEGIN EXCLUSIVE" and not driver.in_transaction:
+            if locking != _TO_WRITE and not driver.in_transaction:
                 driver.execute("BEGIN")
-            elif locking == "BEGIN EXCLUSIVE" and not path.stat().st_size:
+            elif locking == _TO_WRITE and not path.stat().st_size:
                 # Only a new file takes these. Vacuuming is what lets pruning give space back.
                 driver.executescript("PRAGMA page_size = 16384; PRAGMA auto_vacuum = FULL;")
             bulk.attach(driver, shards)

@@ -16,6 +16,8 @@ import psutil
 
 AFTERRUN = Path(sys.executable).with_name("afterrun")
 
+_SHORT_S = 10
+
 Command = Sequence[str | Path | int]
 
 
@@ -75,8 +77,13 @@ def measure_in_turns(
         _finish(_start(command), statuses)
         return time.perf_counter() - started
 
+    def warm_time_s(command: Command) -> float:
+        """A short command that follows a large one starts cold, so it gets another go."""
+        first_s = time_s(command)
+        return time_s(command) if len(commands) > 1 and first_s < _SHORT_S else first_s
+
     memories_mb = list(map(memory_mb, commands))
-    rounds_s = [list(map(time_s, commands)) for _ in range(repeats)]
+    rounds_s = [list(map(warm_time_s, commands)) for _ in range(repeats)]
     medians_s = map(statistics.median, zip(*rounds_s, strict=True))
     return [Cost(wall_s, *mb) for wall_s, mb in zip(medians_s, memories_mb, strict=True)]
 

@@ -4,6 +4,7 @@ import os
 import signal
 import stat
 import subprocess
+from contextlib import suppress
 from dataclasses import replace
 
 import httpx
@@ -40,7 +41,10 @@ def as_on_a_terminal():
 
 
 def listening(process):
-    sockets = (it for child in process.children() for it in child.net_connections())
+    sockets = []
+    for child in process.children():
+        with suppress(psutil.NoSuchProcess):  # workers and flow runs come and go
+            sockets += child.net_connections()
     return [it.laddr for it in sockets if it.status == psutil.CONN_LISTEN]
 
 

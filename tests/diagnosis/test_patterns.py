@@ -30,7 +30,7 @@ def test_a_stall_is_told_with_its_step_and_rank(tmp_path):
 
 def _with_traffic(tmp_path, transport, packet_mb, packet_count, time_ms):
     rows = timed_rows(steady(80, 80)) | op_rows([(1, 0, "world", "allreduce", 0, time_ms)])
-    traffic = {"rank": 1, "series": 0, "op_index": 0, "transport": transport}
+    traffic = {"rank": 1, "series": 0, "op_index": 0, "transport": transport, "is_repeat": False}
     traffic |= {"packet_mb": packet_mb, "packet_count": packet_count, "packet_ms": time_ms}
     traffic |= {"size_mb": packet_mb * packet_count, "transit_ms": time_ms}
     return [it.code for it in stored(tmp_path / "s.db", rows | {"op_traffic": [traffic]}).findings]

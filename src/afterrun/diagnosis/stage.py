@@ -15,6 +15,7 @@ from afterrun.diagnosis.nights import earlier_nights
 from afterrun.diagnosis.offenders import offender_findings
 from afterrun.diagnosis.regression import MOST_NIGHTS, regression
 from afterrun.diagnosis.thresholds import Thresholds
+from afterrun.diagnosis.verdict import judge
 from afterrun.store import runs
 
 Stage = Callable[[Connection, int, Thresholds], StageResult]
@@ -44,8 +45,6 @@ def _sparing_the_run(what: str) -> Callable[[Stage], Stage]:
 @_sparing_the_run("slow ranks and links")
 def diagnose(connection: Connection, run_id: int, thresholds: Thresholds) -> StageResult:
     """What slowed a run that has profiles, and the summaries of its step."""
-    from afterrun.diagnosis.verdict import judge  # with NumPy, which other runs do not need
-
     result_id = runs.result_of(connection, run_id, "profiles")
     return StageResult() if result_id is None else judge(connection, result_id, thresholds)
 

@@ -1,13 +1,16 @@
 """`cluster_analysis_output/`, as msprof-analyze writes it, made from the store."""
 
 import logging
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 from sqlalchemy import select
 
 from afterrun.core.errors import AfterrunError
-from afterrun.core.pool import Lost, open_pool
+from afterrun.core.pool import Lost, Pool, open_pool
 from afterrun.core.scratch import scratch_folder
 from afterrun.export import cluster_db, cluster_text
 from afterrun.export.cluster_ops import Piece, write_piece
@@ -19,11 +22,13 @@ from afterrun.store.tables.profiles import profiling
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 FOLDER = "cluster_analysis_output"
 
 _TEXT_FILES = (cluster_text.GROUPS, cluster_text.OPS, cluster_text.MATRIX, cluster_text.STEPS)
 _INSIGHT_CACHE = "cluster.db"  # MindStudio Insight would go on showing the earlier output from it
-_PIECES_PER_WORKER = 8
+_PIECES_PER_WORKER = 16
 
 
 def write_cluster_output(
@@ -41,12 +46,17 @@ def write_cluster_output(
             raise AfterrunError(f"Run {run_id} has no profiles. Choose another with --run.")
         uses = group_uses(connection, result_id)
         steps = step_rows(connection, result_id, uses)
-    with scratch_folder(target if target.is_dir() else target.parent) as draft:
+    with (
+        scratch_folder(target if target.is_dir() else target.parent) as draft,
+        open_pool(workers) as pool,
+    ):
         if (about.form if form == "input" else form) == "db":
-            cluster_db.write_database(draft / cluster_db.DATABASE, store, result_id, uses, steps)
+            planned = cluster_db.plan_parts(store, result_id, draft)
+            parts = _finished(pool.stream(cluster_db.write_part, planned, "Writing tables"))
+            cluster_db.join_parts(draft / cluster_db.DATABASE, parts, uses, steps)
         else:
             transports = tuple(about.transports.split(",")) if about.transports else TRANSPORTS
-            _write_text(draft, Piece(store, result_id, transports, ()), uses, workers)
+            _write_text(draft, Piece(store, result_id, transports, ()), uses, pool)
             if steps:
                 is_msprof = about.format == "msprof"
                 cluster_text.write_steps(
@@ -58,23 +68,25 @@ def write_cluster_output(
     return target
 
 
-def _write_text(draft: Path, common: Piece, uses: list[GroupUse], workers: int) -> None:
+def _write_text(draft: Path, common: Piece, uses: list[GroupUse], pool: Pool) -> None:
     with database.reading(common.store) as connection:
         sections = cluster_text.plan_sections(connection, common.result_id, uses, draft)
-    every = tuple(section for steps in sections.values() for section in steps.values())
-    with open_pool(workers) as pool:
-        count = min(len(every), pool.workers * _PIECES_PER_WORKER)
-        pieces = [replace(common, sections=every[start::count]) for start in range(count)]
-        outcomes = pool.stream(write_piece, pieces, "Writing operators")
-        cluster_text.write_groups(draft / cluster_text.GROUPS, uses)
-        with database.reading(common.store) as connection:
-            cluster_text.write_matrix(
-                draft / cluster_text.MATRIX, connection, common.result_id, uses
-            )
-        if lost := next((outcome for outcome in outcomes if isinstance(outcome, Lost)), None):
-            raise AfterrunError(f"The export failed: {lost.cause}. Try fewer --workers.")
+    size = max(len(sections) // (pool.workers * _PIECES_PER_WORKER), 1)
+    starts = range(0, len(sections), size)
+    pieces = [replace(common, sections=tuple(sections[at : at + size])) for at in starts]
+    written = _finished(pool.stream(write_piece, pieces, "Writing operators"))
+    cluster_text.write_groups(draft / cluster_text.GROUPS, uses)
+    with database.reading(common.store) as connection:
+        cluster_text.write_matrix(draft / cluster_text.MATRIX, connection, common.result_id, uses)
     if sections:
-        cluster_text.join_sections(draft / cluster_text.OPS, sections)
+        cluster_text.join_sections(draft / cluster_text.OPS, chain.from_iterable(written))
+
+
+def _finished(outcomes: Iterable[T | Lost]) -> Iterator[T]:
+    for outcome in outcomes:
+        if isinstance(outcome, Lost):
+            raise AfterrunError(f"The export failed: {outcome.cause}. Try fewer --workers.")
+        yield outcome
 
 
 def _publish(draft: Path, target: Path) -> None:

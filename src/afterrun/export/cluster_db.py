@@ -1,11 +1,11 @@
 """The database form of `cluster_analysis_output/`. Operator rows never leave SQLite."""
 
-from concurrent.futures import ThreadPoolExecutor
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-from sqlalchemy import Connection, text
-from sqlalchemy.exc import OperationalError
 
 from afterrun.core.errors import AfterrunError
 from afterrun.export import cluster_sql as sql
@@ -19,59 +19,75 @@ DATABASE = "cluster_analysis.db"
 APPLICATION_ID = b"aftr"  # in the file's header, by which we know our own output again
 
 
-def write_database(
-    path: Path, store: Path, result_id: int, uses: list[GroupUse], steps: list[StepRow]
+@dataclass(frozen=True)
+class Part:
+    """The rows of one query, which a worker puts in a file of their own."""
+
+    store: Path
+    result_id: int
+    declaration: str
+    query: str
+    path: Path
+
+    @property
+    def table(self) -> str:
+        return self.declaration.split()[0]
+
+
+def plan_parts(store: Path, result_id: int, folder: Path) -> list[Part]:
+    tables = (sql.BANDWIDTH, sql.TIME, sql.MATRIX, sql.HOSTS, sql.DEVICES, sql.BASE_INFO)
+    return [
+        Part(store, result_id, declaration, query, folder / f"{declaration.split()[0]}{number}")
+        for declaration, *queries in tables
+        for number, query in enumerate(queries)
+    ]
+
+
+def write_part(part: Part) -> Part:
+    part.path.unlink(missing_ok=True)  # what a killed worker left of it
+    with database.reading(part.store) as connection, _writing():
+        store = bulk.driver(connection)
+        store.execute("ATTACH ? AS part", (part.path.as_uri(),))
+        store.execute("PRAGMA part.page_size = 16384")
+        store.execute(f"CREATE TABLE part.{part.declaration}")
+        store.execute(f"INSERT INTO part.{part.table} {part.query}", {"result_id": part.result_id})
+        store.commit()
+    return part
+
+
+def join_parts(
+    path: Path, parts: Iterator[Part], uses: list[GroupUse], steps: list[StepRow]
 ) -> None:
     """A table with no rows is left out, as its readers expect."""
-    with database.reading(store) as connection, ThreadPoolExecutor(1) as meanwhile:
-        totals = meanwhile.submit(_totals, store, result_id)
-        try:
-            _copy(connection, path, result_id)
-            _append(connection, totals.result() | _small_tables(uses, steps))
-            connection.commit()
-        except OperationalError as error:  # or the store, whose connection this is, is blamed
-            advice = "Check the free space there."
-            raise AfterrunError(f"Cannot write {DATABASE}: {error.orig}. {advice}") from error
+    with _writing(), closing(sqlite3.connect(path, isolation_level=None, uri=True)) as out:
+        out.executescript(
+            "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
+            f" PRAGMA application_id = {int.from_bytes(APPLICATION_ID)};"
+        )
+        for part in parts:
+            out.execute("ATTACH ? AS part", (part.path.as_uri(),))
+            if out.execute(f"SELECT 1 FROM part.{part.table} LIMIT 1").fetchall():
+                out.execute(f"CREATE TABLE IF NOT EXISTS main.{part.declaration}")
+                out.execute(f"INSERT INTO main.{part.table} SELECT * FROM part.{part.table}")
+            out.execute("DETACH part")
+            part.path.unlink()
+        out.execute("BEGIN")
+        for declaration, rows in _small_tables(uses, steps).items():
+            if rows:
+                out.execute(f"CREATE TABLE {declaration}")
+                marks = ", ".join("?" * len(rows[0]))
+                out.executemany(f"INSERT INTO {declaration.split()[0]} VALUES ({marks})", rows)
+        out.execute("COMMIT")
 
 
-def _copy(connection: Connection, path: Path, result_id: int) -> None:
-    run = connection.exec_driver_sql
-    run("ATTACH ? AS out", (path.as_uri(),))
-    run("PRAGMA out.page_size = 16384")
-    run(f"PRAGMA out.application_id = {int.from_bytes(APPLICATION_ID)}")
-    for declaration, *queries in (
-        sql.TIME,
-        sql.BANDWIDTH,
-        sql.MATRIX,
-        sql.HOSTS,
-        sql.DEVICES,
-        sql.BASE_INFO,
-    ):
-        table = f"out.{declaration.split()[0]}"
-        run(f"CREATE TABLE out.{declaration}")
-        for query in queries:
-            connection.execute(text(f"INSERT INTO {table} {query}"), {"result_id": result_id})
-        if not run(f"SELECT 1 FROM {table} LIMIT 1").all():
-            run(f"DROP TABLE {table}")
-
-
-def _append(connection: Connection, tables: Tables) -> None:
-    for declaration, rows in tables.items():
-        if rows:
-            connection.exec_driver_sql(f"CREATE TABLE IF NOT EXISTS out.{declaration}")
-            marks = ", ".join("?" * len(rows[0]))
-            insert = f"INSERT INTO out.{declaration.split()[0]} VALUES ({marks})"
-            connection.exec_driver_sql(insert, rows)
-
-
-def _totals(store: Path, result_id: int) -> Tables:
-    """On a connection of its own, since summing takes as long as copying."""
-    queries = {sql.TIME[0]: sql.TIME_TOTALS, sql.BANDWIDTH[0]: sql.BANDWIDTH_TOTALS}
-    with database.reading(store) as connection:
-        return {
-            declaration: list(bulk.tuples(connection, text(query), result_id=result_id))
-            for declaration, query in queries.items()
-        }
+@contextmanager
+def _writing() -> Iterator[None]:
+    """Or the store, on whose connection a part is written, would be blamed for a full disk."""
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        advice = "Check the free space there."
+        raise AfterrunError(f"Cannot write {DATABASE}: {error}. {advice}") from error
 
 
 def _small_tables(uses: list[GroupUse], steps: list[StepRow]) -> Tables:

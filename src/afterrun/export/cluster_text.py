@@ -3,7 +3,9 @@
 import csv
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +22,6 @@ GROUPS = "communication_group.json"
 OPS = "cluster_communication.json"
 MATRIX = "cluster_communication_matrix.json"
 STEPS = "cluster_step_trace_time.csv"
-
-Sections = dict[Members, dict[str, Section]]  # members -> step key -> section
 
 
 def step_key(step: int | None) -> str:
@@ -84,34 +84,29 @@ def write_matrix(path: Path, connection: Connection, result_id: int, uses: list[
 
 def plan_sections(
     connection: Connection, result_id: int, uses: list[GroupUse], folder: Path
-) -> Sections:
+) -> list[Section]:
+    """In the order of the file."""
     members = {(use.group_key, use.is_p2p): use.members for use in uses}
     columns = op_series.c["step", "rank", "group_key", "series", "is_p2p"]
     query = select(*columns).where(op_series.c.result_id == result_id).order_by(*columns)
-    series: dict[tuple[Members, str], list[tuple[int, str, int]]] = defaultdict(list)
+    series: dict[Members, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
     for step, rank, key, number, is_p2p in bulk.tuples(connection, query):
-        series[members[key, is_p2p], step_key(step)].append((rank, key or "", number))
-    sections: Sections = defaultdict(dict)
-    for count, ((ranks, step_name), rows) in enumerate(series.items()):
-        sections[ranks][step_name] = Section(tuple(rows), folder / f"section{count}")
-    return sections
+        series[members[key, is_p2p]][step_key(step)].append((rank, key or "", number))
+    return [
+        Section(str(ranks), step, tuple(rows), folder / f"section{number}{step}")
+        for number, (ranks, steps) in enumerate(series.items())
+        for step, rows in steps.items()
+    ]
 
 
-def join_sections(path: Path, sections: Sections) -> None:
+def join_sections(path: Path, sections: Iterable[Section]) -> None:
     with path.open("wb") as file:
-        for part in _parts(sections):
-            if isinstance(part, str):
-                file.write(part.encode())
-            else:
-                with part.open("rb") as written:
-                    shutil.copyfileobj(written, file, 1 << 20)
-                part.unlink()
-
-
-def _parts(sections: Sections) -> Iterator[str | Path]:
-    for i, (members, steps) in enumerate(sections.items()):
-        yield f'{"," if i else "{"}"{members}":'
-        for j, (step, section) in enumerate(steps.items()):
-            yield from (f'{"," if j else "{"}"{step}":', section.path)
-        yield "}"
-    yield "}"
+        for i, (members, steps) in enumerate(groupby(sections, attrgetter("members"))):
+            file.write(f'{"," if i else "{"}"{members}":'.encode())
+            for j, section in enumerate(steps):
+                file.write(f'{"," if j else "{"}"{section.step}":'.encode())
+                with section.path.open("rb") as written:
+                    shutil.copyfileobj(written, file, 1 << 18)
+                section.path.unlink()
+            file.write(b"}")
+        file.write(b"}")

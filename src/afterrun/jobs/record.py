@@ -10,7 +10,6 @@ from sqlalchemy import Connection
 
 from afterrun.core.findings import Finding
 from afterrun.core.results import StageResult
-from afterrun.diagnosis.stage import diagnose, look_back
 from afterrun.jobs.fingerprint import fingerprint
 from afterrun.jobs.job import Job
 from afterrun.jobs.work import Outcome
@@ -43,8 +42,8 @@ def record(store: Path, job: Job, outcomes: Sequence[Outcome]) -> Run:
     outcomes = [_folded(outcome) for outcome in outcomes]
     shards = [shard for outcome in outcomes if outcome.result for shard in outcome.result.shards]
     with database.writing(store, shards) as connection, ThreadPoolExecutor(1) as meanwhile:
-        if shards:  # SQLite merges them outside Python's lock, which leaves time for NumPy's import
-            meanwhile.submit(import_module, "afterrun.diagnosis.verdict")
+        if shards:  # SQLite merges them outside Python's lock, which leaves time for these imports
+            meanwhile.submit(import_module, "afterrun.diagnosis.stage")
         is_repeat = not any(outcome.result for outcome in outcomes)
         run_id = runs.settled_run(connection, job.identity, job.state.digest) if is_repeat else None
         return runs.end_run(connection, run_id or _write(connection, job, outcomes))
@@ -79,6 +78,8 @@ def _write(connection: Connection, job: Job, outcomes: Sequence[Outcome]) -> int
     if untold := [finding for finding in job.findings if not _is_told(finding, told)]:
         add(own("inspection", StageResult(untold)))
     if runs.has_profiles(connection, run_id):
+        from afterrun.diagnosis.stage import diagnose, look_back
+
         add(own("diagnosis", diagnose(connection, run_id, job.config.thresholds)))
         add(own("history", look_back(connection, run_id, job.config.thresholds)))
     return run_id

@@ -6,11 +6,21 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import astuple
 
 from afterrun.core.limits import MAX_PROFILE_BYTES
 from afterrun.core.text import read_json
 from afterrun.profiles.ascend_names import NUMBERING, sequence_of, series_of
-from afterrun.profiles.ascend_records import TIME_KEY, TRAFFIC_KEY, Matrix, TimeInfo, Traffic
+from afterrun.profiles.ascend_records import (
+    ON_HOST_TRANSPORTS,
+    SIZE_KEY,
+    TIME_KEY,
+    TRAFFIC_KEY,
+    Matrix,
+    Number,
+    TimeInfo,
+    Traffic,
+)
 from afterrun.profiles.matrix import link_of, to_picks
 from afterrun.profiles.model import Link, Op, OpTraffic
 from afterrun.profiles.shard import RankWriter
@@ -27,21 +37,24 @@ class _Op(msgspec.Struct, gc=False):
     traffic: dict[str, msgspec.Raw] = msgspec.field(default={}, name=TRAFFIC_KEY)
 
 
+class _Size(msgspec.Struct, gc=False):
+    size_mb: Number = msgspec.field(default=None, name=SIZE_KEY)
+
+
 def read_ops(path: Path, writer: RankWriter, *, is_flat: bool = False) -> None:
     """This loop is most of a run's time, so it lays out the fields of Op and OpTraffic itself."""
-    decode = msgspec.json.Decoder(Traffic).decode
+    decode, decode_size = msgspec.json.Decoder(Traffic).decode, msgspec.json.Decoder(_Size).decode
     index, unused = 0, msgspec.Raw()
     for step, family, records in _sections(path, dict[str, _Op], is_flat):
-        known: dict[tuple[str, str], int] = {}
-        ops: list[Any] = []
-        traffic: list[Any] = []
+        known: dict[tuple[str, str], tuple[int, list[Any], list[Any]]] = {}
         for key, record in records.items():
             name, sequence, alike = _parse_key(key)
-            if (series := known.get(alike)) is None:
+            if alike not in known:
                 if _is_total(name):
                     continue
-                series = known[alike] = writer.series(series_of(step, alike[1], name, family))
+                known[alike] = writer.series(series_of(step, alike[1], name, family)), [], []
                 writer.transports = tuple(record.traffic)
+            series, ops, traffic = known[alike]
             index += 1
             if (time := record.time) is None:
                 raise ValueError(f"{key} has no {TIME_KEY}")
@@ -49,22 +62,28 @@ def read_ops(path: Path, writer: RankWriter, *, is_flat: bool = False) -> None:
                 series, index, name, sequence, time.start_us, time.elapse_ms,
                 time.transit_ms, time.wait_ms, time.synchronization_ms, time.idle_ms,
             )  # fmt: skip
-            previous_mb = None
+            on_host_mb = 0.0
             for transport, raw in record.traffic.items():
                 if raw == unused:
                     continue
-                moved = decode(raw)
-                size_mb = moved.size_mb
-                if not (size_mb or moved.transit_ms):
+                # As a rule SDMA repeats the transports before it, and is not worth writing down.
+                if on_host_mb and transport == "SDMA" and decode_size(raw).size_mb == on_host_mb:
+                    continue
+                size_mb, transit_ms, _, large_ratio, packets = astuple(decode(raw))
+                if not (size_mb or transit_ms):
                     unused = raw
-                # As a rule SDMA repeats the transport before it, and is not worth writing down.
-                elif transport != "SDMA" or size_mb != previous_mb:
-                    previous_mb = None if transport == "RDMA" else size_mb
-                    for packet_mb, (count, packet_ms) in (moved.packets or _NO_PACKETS).items():
-                        traffic += (
-                            series, index, transport, packet_mb, count, packet_ms,
-                            size_mb, moved.transit_ms, moved.large_packet_ratio,
-                        )  # fmt: skip
+                    continue
+                if size_mb and transport in ON_HOST_TRANSPORTS:
+                    on_host_mb += size_mb
+                for packet_mb, (count, packet_ms) in (packets or _NO_PACKETS).items():
+                    traffic += (
+                        series, index, transport, packet_mb, count, packet_ms,
+                        size_mb, transit_ms, large_ratio,
+                    )  # fmt: skip
+        ops, traffic = [], []
+        for _, more_ops, more_traffic in known.values():  # in the order of their tables' keys
+            ops += more_ops
+            traffic += more_traffic
         writer.add_values(Op, Op._fields.index("idle_ms") + 1, ops)
         writer.add_values(OpTraffic, len(OpTraffic._fields), traffic)
 

@@ -3,6 +3,7 @@
 from msgspec import Struct, field
 
 TIME_KEY, TRAFFIC_KEY = "Communication Time Info", "Communication Bandwidth Info"
+SIZE_KEY = "Transit Size(MB)"
 
 # Most values are written `0`, and as integers those cost no allocation.
 Number = int | float | None
@@ -22,7 +23,7 @@ class TimeInfo(Struct, gc=False, omit_defaults=True):
 class Traffic(Struct, gc=False, omit_defaults=True):
     """One transport of one operator. `packets` maps a size in MB to a count and a time in ms."""
 
-    size_mb: Number = field(default=None, name="Transit Size(MB)")
+    size_mb: Number = field(default=None, name=SIZE_KEY)
     transit_ms: Number = field(default=None, name="Transit Time(ms)")
     bandwidth_gb_s: Number = field(default=None, name="Bandwidth(GB/s)")
     large_packet_ratio: Number = field(default=None, name="Large Packet Ratio")
@@ -38,7 +39,7 @@ class OpRecord(Struct, gc=False):
 
 class LinkRecord(Struct, gc=False, omit_defaults=True):
     transport: str = field(name="Transport Type")
-    size_mb: Number = field(default=None, name="Transit Size(MB)")
+    size_mb: Number = field(default=None, name=SIZE_KEY)
     transit_ms: Number = field(default=None, name="Transit Time(ms)")
     bandwidth_gb_s: Number = field(default=None, name="Bandwidth(GB/s)")
     op_name: str | None = field(default=None, name="Op Name")
@@ -47,6 +48,7 @@ class LinkRecord(Struct, gc=False, omit_defaults=True):
 Matrix = dict[str, dict[str, LinkRecord]]  # entry -> "src-dst" -> link
 
 TRANSPORTS = ("RDMA", "HCCS", "PCIE", "SDMA", "SIO")
+ON_HOST_TRANSPORTS = ("HCCS", "PCIE", "SIO")  # which SDMA counts again
 
 # Field of StepTime -> its column in step_trace_time.csv, and in the StepTraceTime table.
 STEP_COLUMNS = {

@@ -16,6 +16,7 @@ from msgspec import DecodeError
 
 from afterrun.core.errors import UnreadableFileError, reading
 from afterrun.core.findings import Finding
+from afterrun.profiles.ascend_records import ON_HOST_TRANSPORTS
 from afterrun.profiles.model import Link, Mode, Op, OpTraffic, Series, StepTime
 
 # Row type -> table, and the key that orders its rows as the store will want them.
@@ -28,14 +29,21 @@ _TABLES: dict[Any, tuple[str, str]] = {
 _TABLE_NAMES = ("op_series", *(table for table, _ in _TABLES.values()))
 _SQL_TYPES = {int: "INTEGER", bool: "INTEGER", float: "REAL", str: "TEXT"}
 _ROWS_PER_STATEMENT = 50  # binding many rows at once halves the cost of each
+_SUMMED = ("elapse_ms", "transit_ms", "wait_ms", "synchronization_ms", "idle_ms")
 
-# The profiler's SDMA repeats the other transports inside a host. Keep only what it adds to them.
-_SDMA_REMAINDER = (
-    """UPDATE op_traffic AS own SET (size_mb, transit_ms) = (
-        SELECT own.size_mb - total(size_mb), own.transit_ms - total(transit_ms) FROM (
-            SELECT size_mb, transit_ms FROM op_traffic
-            WHERE rank = own.rank AND series = own.series AND op_index = own.op_index
-                AND transport IN ('HCCS', 'PCIE', 'SIO') GROUP BY transport))
+_SAME_OP = "rank = own.rank AND series = own.series AND op_index = own.op_index"
+# After these, the rows that are no repeats hold each byte once.
+_COUNT_ONCE = (
+    f"""UPDATE op_traffic AS own SET is_repeat = 1
+    WHERE rank = ?1 AND (series, op_index, transport) IN (
+        SELECT series, op_index, transport FROM op_traffic WHERE rank = ?1
+        GROUP BY series, op_index, transport HAVING count(*) > 1
+    ) AND packet_mb > (
+        SELECT min(packet_mb) FROM op_traffic WHERE {_SAME_OP} AND transport = own.transport)""",
+    # The profiler's SDMA repeats the other transports inside a host. Keep only what it adds.
+    f"""UPDATE op_traffic AS own SET (size_mb, transit_ms) = (
+        SELECT own.size_mb - total(size_mb), own.transit_ms - total(transit_ms) FROM op_traffic
+        WHERE {_SAME_OP} AND transport IN {ON_HOST_TRANSPORTS} AND NOT is_repeat)
     WHERE rank = ? AND transport = 'SDMA'""",
     "DELETE FROM op_traffic WHERE rank = ? AND transport = 'SDMA' AND size_mb < 1e-7",
 )
@@ -72,9 +80,10 @@ def create_tables(shard: sqlite3.Connection) -> None:
     shard.execute("CREATE INDEX step_time_by_rank ON step_time (rank)")
     for end in ("src_rank", "dst_rank"):  # filled in once all ranks are read
         shard.execute(f"ALTER TABLE link ADD COLUMN {end} INTEGER")
+    shard.execute("ALTER TABLE op_traffic ADD COLUMN is_repeat INTEGER DEFAULT 0")
     shard.execute(
         f"CREATE TABLE op_series (rank INTEGER, series INTEGER, {_columns(Series)},"
-        " op_count, elapse_ms, transit_ms, wait_ms, PRIMARY KEY (rank, series)) WITHOUT ROWID"
+        f" op_count, {', '.join(_SUMMED)}, PRIMARY KEY (rank, series)) WITHOUT ROWID"
     )
 
 
@@ -185,11 +194,11 @@ class RankWriter:
         timed = self.shard.execute("SELECT step FROM step_time WHERE rank = ?", (self.rank,))
         steps = {step for (step,) in timed} or {series.step for series in self._series}
         self.shard.execute("BEGIN")
-        for statement in _SDMA_REMAINDER:
+        for statement in _COUNT_ONCE:
             self.shard.execute(statement, (self.rank,))
         self.shard.executemany(
             "INSERT INTO op_series SELECT ?1, ?2, ?3, ?4, ?5, ?6, * FROM (SELECT count(*) AS n,"
-            " sum(elapse_ms), sum(transit_ms), sum(wait_ms) FROM op"
+            f" {', '.join(f'sum({name})' for name in _SUMMED)} FROM op"
             " WHERE rank = ?1 AND series = ?2) WHERE n > 0",
             [(self.rank, number, *series) for series, number in self._series.items()],
         )

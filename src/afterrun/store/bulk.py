@@ -40,14 +40,14 @@ def merge(connection: Connection, result_id: int, shard_count: int) -> None:
     for name in _tables(database, "shard0"):
         columns = ", ".join(row[1] for row in database.execute(f"PRAGMA shard0.table_info({name})"))
         is_numbered = "position" in metadata.tables[name].columns
-        for number in range(shard_count):
-            into, position = (
-                ("position, ", f"rowid + {number << 32}, ") if is_numbered else ("", "")
-            )
-            database.execute(
-                f"INSERT INTO main.{name} (result_id, {into}{columns})"
-                f" SELECT {result_id}, {position}{columns} FROM shard{number}.{name}"
-            )
+        # One statement for all shards: after each, this thread must win Python's lock again.
+        selects = (
+            f"SELECT {result_id}, {f'rowid + {number << 32}, ' * is_numbered}{columns}"
+            f" FROM shard{number}.{name}"
+            for number in range(shard_count)
+        )
+        into = f"main.{name} (result_id, {'position, ' * is_numbered}{columns})"
+        database.execute(f"INSERT INTO {into} {' UNION ALL '.join(selects)}")
 
 
 def _tables(database: sqlite3.Connection, schema: str) -> list[str]:

@@ -115,6 +115,8 @@ op_series = result_table(
     measured("elapse_ms", "Sum of their durations"),
     measured("transit_ms", "Sum of their transfer times"),
     measured("wait_ms", "Sum of their waits"),
+    measured("synchronization_ms", "Sum of their waits before the first transfer"),
+    measured("idle_ms", "Sum of their idle times"),
     key=("rank", "series"),
 )
 
@@ -137,7 +139,7 @@ op = result_table(
     key=("rank", "series", "op_index"),
 )
 
-# A row per packet size. The last three columns belong to the transport, and repeat in each.
+# A row per packet size. The columns from `size_mb` on belong to the transport, and repeat in each.
 op_traffic = result_table(
     "op_traffic",
     _rank(),
@@ -154,6 +156,7 @@ op_traffic = result_table(
     measured("size_mb", "Data moved"),
     measured("transit_ms", "Time moving it, summed over parallel links"),
     measured("large_packet_ratio", "Share of packets above 0.5 MB (RDMA) or 32 MB (others)"),
+    column("is_repeat", Boolean, "Whether an earlier row has the same operator and transport"),
     key=("rank", "series", "op_index", "transport", "packet_mb"),
 )
 
@@ -202,9 +205,7 @@ def _comm_bandwidth() -> Select[Any]:
     size, time = op_traffic.c.size_mb, op_traffic.c.transit_ms
     figures = (size, time, _bandwidth(size, time), op_traffic.c.large_packet_ratio)
     rows = _per_op(op_traffic.c.transport, *figures).join(op_traffic, traffic_of_op)
-    return rows.group_by(
-        rows.selected_columns.run_id, *op.c["rank", "series", "op_index"], "transport"
-    )
+    return rows.where(~op_traffic.c.is_repeat)
 
 
 def _comm_packets() -> Select[Any]:

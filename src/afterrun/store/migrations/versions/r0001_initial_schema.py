@@ -255,6 +255,8 @@ def upgrade() -> None:
         sa.Column("elapse_ms", sa.Float(), nullable=True),
         sa.Column("transit_ms", sa.Float(), nullable=True),
         sa.Column("wait_ms", sa.Float(), nullable=True),
+        sa.Column("synchronization_ms", sa.Float(), nullable=True),
+        sa.Column("idle_ms", sa.Float(), nullable=True),
         sa.ForeignKeyConstraint(
             ["result_id"],
             ["result.result_id"],
@@ -275,6 +277,7 @@ def upgrade() -> None:
         sa.Column("size_mb", sa.Float(), nullable=True),
         sa.Column("transit_ms", sa.Float(), nullable=True),
         sa.Column("large_packet_ratio", sa.Float(), nullable=True),
+        sa.Column("is_repeat", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(
             ["result_id"],
             ["result.result_id"],

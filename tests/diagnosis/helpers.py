@@ -47,7 +47,7 @@ def stored(store, rows, job="job", thresholds=None):
                 values = [empty | {"position": i} | row for i, row in enumerate(own)]
                 connection.execute(insert(table), values)
         add("diagnosis", diagnose(connection, run_id, thresholds or Thresholds()))
-        add("history", look_back(connection, run_id, thresholds or Thresholds()))
+        add("history", look_back(connection, run_id))
         return runs.end_run(connection, run_id)
 
 

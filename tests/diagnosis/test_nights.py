@@ -1,12 +1,18 @@
+import shutil
 from dataclasses import replace
 
 import pytest
 
-from afterrun.diagnosis.nights import job_nights, job_of
+from afterrun.diagnosis.nights import job_nights, job_of, stored_runs
 from afterrun.diagnosis.offenders import repeat_offenders
+from afterrun.diagnosis.summary import figures_side_by_side
+from afterrun.diagnosis.thresholds import Thresholds
+from afterrun.jobs.commands import analyze
+from afterrun.jobs.resources import Resources
 from afterrun.profiles.inputs import Selection
+from afterrun.simulate.ascend import write_job
 from afterrun.simulate.scenario import Scenario
-from afterrun.store import database
+from afterrun.store import database, runs
 from tests.diagnosis.helpers import analysed, check_of, coded, link_row, steady, stored, timed_rows
 
 
@@ -61,6 +67,91 @@ def test_a_job_that_always_varies_gets_more_room(store):
     assert not stored(store, night(5, 100)).findings
 
 
+def test_one_bad_night_excuses_no_later_one(store):
+    for day, ms in enumerate((80, 130, 80, 81)):
+        stored(store, night(day, ms))
+    (finding,) = stored(store, night(4, 110)).findings
+    assert finding.message.startswith("Slower than on 3 earlier nights: step time up 30%")
+    assert finding.cost_ms == pytest.approx((29, 30))
+
+
+def test_a_lasting_regression_keeps_its_cause(store):
+    for day in range(4):
+        stored(store, night(day) | variable("200"))
+    stored(store, night(4, 110) | variable("16"))
+    (finding,) = stored(store, night(5, 109) | variable("16")).findings
+    assert "last 1 night too. Changed since run 4: HCCL_BUFFSIZE: 200 -> 16" in finding.message
+
+
+def test_a_night_keeps_the_settings_that_any_of_its_analyses_recorded(store):
+    stored(store, night(0) | variable("200"))
+    stored(store, night(0))
+    (finding,) = stored(store, night(1, 110) | variable("16")).findings
+    assert "HCCL_BUFFSIZE: 200 -> 16" in finding.message
+
+
+def dated(day, **options):
+    return Scenario(seed=day, started_at_s=Scenario().started_at_s + 86_400 * day, **options)
+
+
+def nights_in(store):
+    with database.reading(store) as connection:
+        return job_nights(connection, 1)
+
+
+@pytest.mark.parametrize("lost", ["capture", "step times"])
+def test_a_mended_night_replaces_the_damaged_one(tmp_path, store, lost):
+    def analysis(folder):
+        return analyze(tmp_path / folder, Resources(store, workers=1), "job")
+
+    write_job(tmp_path / "usual", dated(0))
+    analysis("usual")
+    captures = write_job(tmp_path / "slow", dated(1, slow_ranks={5: 1.4}))
+    shutil.copytree(tmp_path / "slow", tmp_path / "mended")
+    if lost == "capture":
+        shutil.rmtree(captures[7])
+    else:
+        next(captures[7].rglob("step_trace_time.csv")).unlink()
+    assert coded(analysis("slow"), "slow-rank")
+    mended = analysis("mended")
+    assert sorted(finding.code for finding in mended.findings) == ["regression", "slow-rank"]
+    assert [each.run_ids for each in nights_in(store)] == [(1,), (2, 3)]
+
+
+def test_a_narrower_analysis_does_not_stand_for_the_night(store):
+    stored(store, slow_night(0, 2))
+    stored(store, night(0, mode="communication_time"))
+    (only,) = nights_in(store)
+    assert (only.run_id, str(*only.culprits)) == (1, "rank 2")
+
+
+def test_a_culprit_that_a_later_analysis_cleared_is_no_offender(store):
+    stored(store, slow_night(0, 2))
+    stored(store, slow_night(0, 2), thresholds=Thresholds(min_excess_percent=50))
+    assert not coded(stored(store, slow_night(1, 2)), "repeat-offender")
+
+
+def test_an_older_night_that_comes_later_revises_the_newer(tmp_path, store):
+    newest = analysed(tmp_path, dated(1, stage_load={0: 1.3, 1: 1.3}), name="job")
+    assert newest.status == "ok"
+    analysed(tmp_path, dated(0), name="job")
+    with database.reading(store) as connection:
+        revised = runs.load_run(connection, newest.run_id)
+        assert [each.is_superseded for each in stored_runs(connection)] == [False, True]
+    assert [finding.code for finding in revised.findings] == ["regression"]
+    assert (revised.status, revised.analysed_at) == ("warning", newest.analysed_at)
+
+
+@pytest.mark.parametrize(("size_mb", "is_compared"), [(151, True), (600, False)])
+def test_links_are_followed_while_their_traffic_is_similar(store, size_mb, is_compared):
+    for day, traffic in enumerate(((149, 20), (size_mb, 10))):
+        run = stored(store, night(day) | {"link": [link_row(n, n ^ 1, *traffic) for n in range(4)]})
+    assert bool(coded(run, "regression")) == is_compared
+    with database.reading(store) as connection:
+        pairs = [it for it in figures_side_by_side(connection, 1, 2) if it.unit == "GB/s"]
+    assert [it.change_percent for it in pairs] == ([-50] if is_compared else [None, None])
+
+
 def test_jobs_of_one_name_share_no_history(store):
     stored(store, night(0), job="job#1")
     assert not check_of(stored(store, night(1, 120), job="job#2"), "earlier nights").is_made
@@ -112,6 +203,12 @@ def test_a_device_that_is_slow_in_two_jobs_is_a_repeat_offender(store):
     assert not coded(stored(store, slow_night(1, 2, host="other"), "two"), "repeat-offender")
     (finding,) = coded(stored(store, slow_night(2, 2), "three"), "repeat-offender")
     assert finding.subject == {"host": "node", "device": 2, "nights": 2}
+
+
+def test_two_jobs_of_one_name_count_as_two(store):
+    stored(store, slow_night(0, 2), "gpt#alice")
+    (finding,) = coded(stored(store, slow_night(1, 2), "gpt#bob"), "repeat-offender")
+    assert "in 2 jobs" in finding.message
 
 
 def test_a_host_answers_for_its_different_devices(store):

@@ -1,7 +1,7 @@
 import pytest
 
 from afterrun.simulate.scenario import Scenario
-from tests.diagnosis.helpers import analysed, op_rows, steady, stored, timed_rows
+from tests.diagnosis.helpers import analysed, check_of, op_rows, steady, stored, timed_rows
 
 
 @pytest.mark.parametrize("has_metadata", [True, False])
@@ -48,3 +48,16 @@ def _with_traffic(tmp_path, transport, packet_mb, packet_count, time_ms):
 )
 def test_what_packets_show(tmp_path, traffic, expected):
     assert _with_traffic(tmp_path, *traffic) == expected
+
+
+def test_one_stage_of_two_shows_no_balance(tmp_path):
+    check = check_of(analysed(tmp_path, Scenario(), ranks=range(4, 8)), "stage balance")
+    assert (check.is_made, check.note) == (False, "1 of 2 stages have times")
+
+
+def test_a_replica_that_fills_two_hosts_may_have_had_a_heavy_batch(tmp_path):
+    heavy = dict.fromkeys(range(8, 16), 1.2)
+    job = Scenario(tp=8, dp=2, pp=1, steps=1, devices_per_host=4, slow_ranks=heavy)
+    run = analysed(tmp_path, job)
+    assert [finding.code for finding in run.findings] == ["uneven-load"]
+    assert not check_of(run, "slow ranks").is_made

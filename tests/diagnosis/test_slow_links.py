@@ -75,3 +75,32 @@ def test_one_bad_step_does_not_make_a_link_slow(tmp_path):
     links = [link_row(0, 1, 200, 20, step=step) for step in range(5)]
     links += [link_row(2, 3, 200, 2 if step == 3 else 20, step=step) for step in range(5)]
     assert not _run(tmp_path, links).findings
+
+
+MESH = [(src, dst) for src in range(8) for dst in range(8) if src != dst]
+
+
+def test_small_transfers_are_not_held_against_large_ones(tmp_path):
+    sizes_mb = [2, 3.5, 6, 11, 20, 36, 64, 110] + [200] * 48
+    links = [
+        link_row(*ends, mb, mb / (2 + mb / 20)) for ends, mb in zip(MESH, sizes_mb, strict=True)
+    ]
+    run = stored(tmp_path / "store.db", timed_rows(steady(*[100] * 8)) | {"link": links})
+    assert not run.findings
+
+
+@pytest.mark.parametrize(("worse", "milder"), [(1, 5), (5, 1)])
+def test_the_worse_of_two_links_explains_a_rank_that_idles(tmp_path, worse, milder):
+    rows = timed_rows(steady(*[100] * 8), idle_ms=[35 if rank == 3 else 5 for rank in range(8)])
+    gb_s = {(3, worse): 5, (3, milder): 14}
+    links = [link_row(*ends, 200, gb_s.get(ends, 20)) for ends in MESH]
+    run = stored(tmp_path / "store.db", rows | {"link": links})
+    assert coded(run, "slow-link")
+    assert not slow_ranks(run)
+
+
+def test_link_matrices_alone_suffice(tmp_path):
+    links = [link_row(*ends, 200, 4 if ends == (0, 1) else 20) for ends in MESH]
+    rows = timed_rows(steady(*[100] * 8)) | {"step_time": [], "link": links}
+    (finding,) = stored(tmp_path / "store.db", rows).findings
+    assert (finding.subject["src_rank"], finding.subject["dst_rank"]) == (0, 1)

@@ -60,7 +60,7 @@ def test_part_of_a_job_is_not_passed_off_as_the_whole(tmp_path):
     page = report(resources.store, commands.analyze(tmp_path / "job", resources).run_id)
 
     assert "2 of 8" in page.text()
-    assert "Waiting for ranks that were not read" in page.text("step")
+    assert "ranks whose operators were not read" in page.text("step")
     assert [row[0] for row in page.rows("captures")[1:]] == ["2, not read", "0", "1"]
 
 

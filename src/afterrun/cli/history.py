@@ -151,7 +151,7 @@ def _show_jobs(jobs: list[dict[str, Any]], offenders: list[dict[str, Any]]) -> N
                 job["job"],
                 _latest([run["run_id"] for run in job["runs"]]),
                 _minute(job["runs"][-1]["analysed_at"]),
-                job["runs"][-1]["status"] + " (of a part)" * job["runs"][-1]["is_partial"],
+                _status(job["runs"]),
                 job["folder"],
             )
             for job in jobs
@@ -173,6 +173,11 @@ def _show_jobs(jobs: list[dict[str, Any]], offenders: list[dict[str, Any]]) -> N
         )
     if len(offenders) > _MOST_OFFENDERS:
         print(f"And {len(offenders) - _MOST_OFFENDERS:,} more. --json lists them all.")
+
+
+def _status(runs: list[dict[str, Any]]) -> str:
+    *_, last = (run for run in runs if not run["is_superseded"])
+    return str(last["status"]) + " (of a part)" * bool(last["is_partial"])
 
 
 def _latest(run_ids: list[int], most: int = 8) -> str:

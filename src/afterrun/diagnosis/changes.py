@@ -33,7 +33,18 @@ class Circumstances:
     hosts: Mapping[int, str]  # by rank
 
 
-def circumstances(connection: Connection, run_id: int) -> Circumstances:
+def circumstances(connection: Connection, *run_ids: int) -> Circumstances:
+    """Of a night's analyses together, since `analyze` records less than `run`. The last wins."""
+    facts: dict[str, str] = {}
+    hosts: dict[int, str] = {}
+    for run_id in run_ids:
+        recorded = _recorded(connection, run_id)
+        facts |= recorded.facts
+        hosts |= recorded.hosts
+    return Circumstances(facts, hosts)
+
+
+def _recorded(connection: Connection, run_id: int) -> Circumstances:
     def rows(table: Table, *names: str) -> list[Any]:
         query = by_run(table, *table.c[names]).where(run_result.c.run_id == run_id)
         return list(connection.execute(query))
@@ -74,7 +85,7 @@ def changes(before: Circumstances, after: Circumstances) -> list[Change]:
 
 def changes_by_night(connection: Connection, nights: Sequence[Night]) -> list[list[Change]]:
     """For each night, what changed since the one before it in `nights`."""
-    known = [circumstances(connection, night.run_id) for night in nights]
+    known = [circumstances(connection, *night.run_ids) for night in nights]
     return [changes(*pair) for pair in pairwise([*known[:1], *known])]
 
 

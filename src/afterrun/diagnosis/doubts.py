@@ -2,12 +2,12 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from afterrun.core.findings import Finding, counted, spans
+from afterrun.core.findings import Finding, counted, named, spans
 from afterrun.core.results import Check
 from afterrun.diagnosis import codes
 from afterrun.diagnosis.evidence import Evidence
@@ -81,6 +81,19 @@ def rank_check(evidence: Evidence, slow_columns: Sequence[int], doubt: Doubt | N
     return Check(name, True, note)
 
 
+def unjudged(evidence: Evidence, check: Check) -> Iterator[Check]:
+    """The ranks that were read, but that the verdict of `check` leaves out."""
+    if not check.is_made:
+        return
+    is_seen = is_recorded(next(measures(evidence))[1])
+    is_judged = is_seen.copy()
+    for members in evidence.roles.members.values():
+        is_judged[members] &= is_seen[members].sum() > 1
+    for left_out, why in ((~is_seen, "no times"), (is_seen & ~is_judged, "no peer")):
+        if ranks := [evidence.timings.places[c].rank for c in np.flatnonzero(left_out).tolist()]:
+            yield Check(f"the speed of {named('rank', ranks)}", False, why)
+
+
 def _may_be_a_stage(evidence: Evidence, columns: Sequence[int]) -> bool:
     """With no groups and no layout, a block of busy ranks looks just like a heavy stage."""
     size, count = len(columns), len(evidence.timings.places)
@@ -97,7 +110,8 @@ def _may_be_a_batch(evidence: Evidence, suspects: Sequence[Suspect]) -> bool:
     steps_ms = mean(np.array([suspect.excess_ms for suspect in suspects]))
     steps_ms = steps_ms[~np.isnan(steps_ms)]
     error_ms = float(steps_ms.std(ddof=1)) / math.sqrt(len(steps_ms)) if len(steps_ms) > 1 else None
-    are_groups = _are_whole_groups(evidence, columns)
+    groups = _batch_groups(evidence)
+    are_groups = _is_made_of(columns, groups)
     if are_groups and stage_count > 1 and len(steps_ms) < FEWEST_STEPS:
         return True  # slow hardware does not follow a replica from stage to stage
     if error_ms is not None and steps_ms.mean() >= sigmas_needed(1, len(steps_ms) - 1) * error_ms:
@@ -105,28 +119,41 @@ def _may_be_a_batch(evidence: Evidence, suspects: Sequence[Suspect]) -> bool:
     if not are_groups:
         return stage_count > 2 and error_ms is None
     is_moving_together = error_ms is not None and error_ms > 2 * suspects[0].error_ms
-    return is_moving_together or stage_count > 1 or not _are_odd_hosts(evidence, suspects)
+    return is_moving_together or stage_count > 1 or not _are_odd_hosts(evidence, suspects, groups)
 
 
-def _are_odd_hosts(evidence: Evidence, suspects: Sequence[Suspect]) -> bool:
-    """Whether they fill hosts that stand out from the other hosts, each taken as one draw."""
+def _are_odd_hosts(
+    evidence: Evidence, suspects: Sequence[Suspect], groups: Sequence[set[int]]
+) -> bool:
+    """Whether they fill hosts that stand out from the others, each replica taken as one draw."""
     columns, levels_ms = {suspect.column for suspect in suspects}, median(suspects[0].values_ms)
-    hosts = evidence.timings.columns_by_host.values()
-    if sum(len(own) for own in hosts if columns.issuperset(own)) < len(columns):
+    hosts = [set(own) for own in evidence.timings.columns_by_host.values()]
+    if sum(len(own) for own in hosts if own <= columns) < len(columns):
         return False
-    others_ms = [median(levels_ms[own]) for own in hosts if columns.isdisjoint(own)]
-    if len(others_ms) < 2:
+    if columns in groups and columns not in hosts:
+        return False  # one heavy batch is likelier than several slow hosts
+    sides_ms = [
+        np.array([median(levels_ms[list(own)]) for own in groups if is_on_side(own)])
+        for is_on_side in (columns.issuperset, columns.isdisjoint)
+    ]
+    swings_ms = np.concatenate([side_ms - mean(side_ms) for side_ms in sides_ms])
+    if (freedom := len(swings_ms) - 2) < 1:
         return True
-    bar_ms = sigmas_needed(len(hosts), len(others_ms) - 1) * float(np.std(others_ms, ddof=1))
+    sigma_ms = math.sqrt(np.nansum(swings_ms**2) / freedom)
+    bar_ms = sigmas_needed(len(hosts), freedom) * sigma_ms
     return min(suspect.level_ms for suspect in suspects) >= bar_ms
 
 
-def _are_whole_groups(evidence: Evidence, columns: set[int]) -> bool:
-    """Of the ranks that split one batch between them, which are those that meet most often."""
+def _batch_groups(evidence: Evidence) -> list[set[int]]:
+    """The ranks that split one batch between them, which are those that meet most often."""
     members, counts = defaultdict(set), defaultdict[int, Counter[str | None]](Counter)
     for series in next(iter(evidence.series.values()), ()):
         if not series.is_p2p:
             members[series.group_key].add(series.column)
             counts[series.column][series.group_key] += series.op_count
-    closest = {counts[column].most_common(1)[0][0] for column in columns if counts[column]}
-    return bool(closest) and all(members[key] <= columns for key in closest)
+    return [members[key] for key in {own.most_common(1)[0][0] for own in counts.values()}]
+
+
+def _is_made_of(columns: set[int], groups: Sequence[set[int]]) -> bool:
+    touched = [group for group in groups if group & columns]
+    return bool(touched) and all(group <= columns for group in touched)

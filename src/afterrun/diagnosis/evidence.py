@@ -64,6 +64,6 @@ class Evidence:
 def gather(connection: Connection, result_id: int, thresholds: Thresholds) -> Evidence:
     timings = load_timings(connection, result_id)
     series = load_series(connection, timings)
-    roles = find_roles(connection, timings, max(series.values(), key=len, default=[]))
+    roles = find_roles(connection, timings, series)
     waits = measure_waits(connection, timings, series)
     return Evidence(thresholds, timings, series, roles, waits)

@@ -1,23 +1,24 @@
 """Each link's traffic, and how long comparable links take over the same."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from statistics import median, median_high
 from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
 from afterrun.diagnosis.robust import sigma
+from afterrun.diagnosis.summary import SIMILAR_SIZE
 from afterrun.diagnosis.timings import Timings
 from afterrun.store import bulk
 from afterrun.store.tables.profiles import link
 
 _MOST_STEPS = 10
-_SIMILAR_SIZE = 2.0  # times
 _BULK_MB = 16.0  # a step, from which latency no longer hides a link's bandwidth
 _OTHER_KIND_SPREAD = 0.15  # kinds of operator use a link differently well
+_OTHER_KIND_LEAD = 2.0  # times, beyond which the kind does not explain it
 
 
 class Ends(NamedTuple):
@@ -90,17 +91,15 @@ def load_flows(connection: Connection, timings: Timings) -> list[Flow]:
 
 
 def classes(flows: Sequence[Flow]) -> Iterator[list[Flow]]:
-    """Flows of one transport and kind, split where their sizes jump; smaller sizes first."""
+    """Flows of one transport and kind, and of similar size; smaller sizes first."""
     alike = defaultdict(list)
     for flow in sorted(flows, key=lambda flow: flow.size_mb):
         alike[flow.ends.transport, flow.op_kind].append(flow)
     for same in alike.values():
-        jumps = [
-            index
-            for index, (smaller, larger) in enumerate(pairwise(same), 1)
-            if larger.size_mb > _SIMILAR_SIZE * smaller.size_mb
-        ]
-        yield from (same[start:end] for start, end in pairwise([0, *jumps, len(same)]))
+        while same:
+            end = bisect_right(same, SIMILAR_SIZE * same[0].size_mb, key=lambda flow: flow.size_mb)
+            yield same[:end]
+            same = same[end:]
 
 
 def _compare(flows: Sequence[Flow]) -> None:
@@ -114,7 +113,7 @@ def _compare(flows: Sequence[Flow]) -> None:
         # Two directions of one link may both be slow. Other traffic is then the only yardstick.
         if _pair_count(same) == 1 and same[0].size_mb >= _BULK_MB and transport in broad:
             bandwidth_gb_s, spread = broad[transport]
-            if usual is None or bandwidth_gb_s > _SIMILAR_SIZE * usual[0]:
+            if usual is None or bandwidth_gb_s > _OTHER_KIND_LEAD * usual[0]:
                 usual = bandwidth_gb_s, max(spread, _OTHER_KIND_SPREAD)
         for flow in same:
             flow.usual_gb_s, flow.spread = usual or (None, 0.0)

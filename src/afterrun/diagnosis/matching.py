@@ -20,6 +20,11 @@ def meetings(ops: Operators) -> Ints:
     if not np.isnan(ops.start_ms[0]):
         for ours, theirs in _exchanges(ops):
             meeting[theirs] = ours
+    # An operator with no duration would pass for the last to come. It meets no one.
+    if len(untimed := np.flatnonzero(ops.elapse_ms == 0)):
+        meeting[untimed] = -1 - untimed
+        _, firsts, same = np.unique(meeting, return_index=True, return_inverse=True)
+        return firsts[same].astype(np.int32)
     return meeting
 
 
@@ -29,8 +34,11 @@ def _match_collectives(ops: Operators, meeting: Ints) -> None:
     for series, (first, end) in zip(ops.series, pairwise(ops.first.tolist()), strict=True):
         if not series.is_p2p:
             alike[series.group_key, series.op_kind].append((first, end))
+    # Sends and receives move a group's counter on, and not alike for all its members.
+    uncounted = {None, *(series.group_key for series in ops.series if series.is_p2p)}
     for (group_key, _), ranges in alike.items():
-        if len({end - first for first, end in ranges}) == 1:
+        is_shifted = group_key not in uncounted and _is_shifted(ops, ranges)
+        if len({end - first for first, end in ranges}) == 1 and not is_shifted:
             for first, end in ranges[1:]:
                 meeting[first:end] = meeting[slice(*ranges[0])]
         elif group_key is not None and ops.sequence is not None:
@@ -40,6 +48,14 @@ def _match_collectives(ops: Operators, meeting: Ints) -> None:
                 ops.sequence[members], return_index=True, return_inverse=True
             )
             meeting[members] = members[firsts][same]
+
+
+def _is_shifted(ops: Operators, ranges: list[tuple[int, int]]) -> bool:
+    """Whether the members' counters overlap, but begin at different numbers."""
+    if ops.sequence is None:
+        return False
+    firsts, lasts = ops.sequence[np.array(ranges) - (0, 1)].T
+    return bool(firsts.min() < firsts.max() <= lasts.min())
 
 
 def _exchanges(ops: Operators) -> Iterator[tuple[Ints, Ints]]:

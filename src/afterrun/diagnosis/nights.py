@@ -1,16 +1,18 @@
-"""A job's nights. A night is one set of captures, however often it was analysed."""
+"""A job's nights. A night is one profiling, however often and in whatever state it was analysed."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, Select, Subquery, func, select
 
 from afterrun.core.errors import AfterrunError
 from afterrun.core.findings import some
-from afterrun.diagnosis.summary import Culprit
+from afterrun.diagnosis.summary import Culprit, rows_of
 from afterrun.store.tables.diagnosis import culprit, night
-from afterrun.store.tables.profiles import profiling
+from afterrun.store.tables.profiles import capture_mark, profiling
 from afterrun.store.tables.runs import by_run, job, run, run_result
+
+MOST_NIGHTS = 14  # that a night is compared with
 
 
 class StoredRun(NamedTuple):
@@ -21,10 +23,11 @@ class StoredRun(NamedTuple):
     analysed_at: str
     folder: str
     is_partial: bool  # an analysis of chosen ranks or steps
+    is_superseded: bool  # by a later night, or by a fuller or later analysis of its own
 
 
 class Night(NamedTuple):
-    """`run_id` is the night's latest analysis. Only nights of one `setup` can be compared."""
+    """`run_id` is the analysis that stands for it. Only nights of one `setup` can be compared."""
 
     run_id: int
     digest: str
@@ -34,16 +37,65 @@ class Night(NamedTuple):
     step_count: int
     step_ms: float | None
     culprits: tuple[Culprit, ...]
+    run_ids: tuple[int, ...]  # all its analyses, the one that stands for it last
+
+
+def known_night(connection: Connection, result_id: int) -> str | None:
+    """The digest of a night that these captures belong to, with ranks added, lost or mended."""
+    ours, theirs = capture_mark.alias(), capture_mark.alias()
+    shared = (
+        select(theirs.c.result_id, func.count().label("mark_count"))
+        .join_from(ours, theirs, ours.c.mark == theirs.c.mark)
+        .where(ours.c.result_id == result_id)
+        .group_by(theirs.c.result_id)
+        .subquery()
+    )
+    own_count = select(func.count()).where(capture_mark.c.result_id == result_id).scalar_subquery()
+    reader = run_result.alias()
+    query = (
+        by_run(night, night.c.digest)
+        .join(reader, reader.c.run_id == run_result.c.run_id)
+        .join(shared, shared.c.result_id == reader.c.result_id)
+        .where(2 * shared.c.mark_count >= func.min(own_count, night.c.rank_count))
+        .order_by(night.c.setup.is_(None), run_result.c.run_id)
+    )
+    return next((row.digest for row in connection.execute(query.limit(1))), None)
+
+
+def analyses(*only: ColumnElement[bool]) -> Subquery:
+    """Rows of `night` by run. `standing` is 1 for a night's fullest analysis, or the latest such.
+
+    An analysis of only some ranks or steps stands for no night.
+    """
+    is_being_stored = run.c.analysed_at == ""
+    merits = night.c.mode == "all", night.c.rank_count, is_being_stored, run.c.analysed_at
+    standing = func.row_number().over(
+        partition_by=(run.c.job_id, night.c.digest), order_by=[it.desc() for it in merits]
+    )
+    query = by_run(night).join(run, run.c.run_id == run_result.c.run_id)
+    query = query.add_columns(night.c.result_id, run.c.job_id, standing.label("standing"))
+    return query.where(night.c.setup.is_not(None), *only).subquery()
+
+
+def _superseded(*only: ColumnElement[bool]) -> Select[Any]:
+    each = analyses(*only).c
+    latest_first = each.standing, each.night_at.desc(), each.run_id.desc()
+    place = func.row_number().over(partition_by=each.job_id, order_by=latest_first)
+    placed = select(each.run_id, place.label("place")).subquery()
+    return select(placed.c.run_id).where(placed.c.place > 1)
 
 
 def stored_runs(connection: Connection, job_id: int | None = None) -> list[StoredRun]:
     """Of one job or of all, by job and then oldest first."""
-    query = select(job.c.name, *run.c["job_id", "run_id", "status", "analysed_at", "folder"])
+    only = [] if job_id is None else [run.c.job_id == job_id]
     filtered = by_run(profiling, profiling.c.mode).where(profiling.c.is_filtered).subquery()
-    query = query.add_columns(run.c.run_id.in_(select(filtered.c.run_id)))
-    query = query.join_from(run, job).order_by(job.c.name, run.c.job_id, run.c.run_id)
-    if job_id is not None:
-        query = query.where(run.c.job_id == job_id)
+    query = select(
+        job.c.name,
+        *run.c["job_id", "run_id", "status", "analysed_at", "folder"],
+        run.c.run_id.in_(select(filtered.c.run_id)),
+        run.c.run_id.in_(_superseded(*only)),
+    )
+    query = query.join_from(run, job).where(*only).order_by(job.c.name, run.c.job_id, run.c.run_id)
     return list(map(StoredRun._make, connection.execute(query)))
 
 
@@ -62,23 +114,48 @@ def job_of(connection: Connection, run_id: int) -> int:
 
 
 def job_nights(connection: Connection, job_id: int) -> list[Night]:
-    """Oldest first. An analysis of only some ranks or steps stands for no night."""
+    """Oldest first."""
     of_job = run_result.c.run_id.in_(select(run.c.run_id).where(run.c.job_id == job_id))
     culprits = defaultdict(list)
     for row in connection.execute(by_run(culprit).where(of_job)):
         culprits[row.run_id].append(Culprit._make(row[1:]))
-    query = by_run(night).where(of_job, night.c.setup.is_not(None))
-    rows = connection.execute(query.order_by(night.c.night_at, run_result.c.run_id))
-    # A night keeps the place of its first analysis, and takes the figures of its last.
-    nights = {row.digest: Night._make((*row, tuple(culprits[row.run_id]))) for row in rows}
-    return list(nights.values())
+    each = analyses(run.c.job_id == job_id).c
+    query = select(*each[Night._fields[:-2]]).order_by(each.standing.desc())
+    by_night = defaultdict(list)
+    for row in connection.execute(query):
+        by_night[row.digest].append(row)
+    nights = [
+        Night._make((*rows[-1], tuple(culprits[rows[-1].run_id]), tuple(it.run_id for it in rows)))
+        for rows in by_night.values()
+    ]
+    return sorted(nights, key=lambda it: (it.night_at, min(it.run_ids)))
 
 
-def earlier_nights(connection: Connection, run_id: int) -> list[Night] | None:
-    """The nights before a run's own that have its setup. `None` if it stands for no night."""
-    own = connection.execute(by_run(night).where(run_result.c.run_id == run_id)).first()
-    if own is None or own.setup is None:
-        return None
+class Timeline(NamedTuple):
+    """A run's night among those of its job that it is compared with, oldest first."""
+
+    earlier: list[Night]
+    own: Night  # as this run has it
+    later: list[Night]
+    is_first: bool  # of its job, whatever the setup
+
+
+def timeline(connection: Connection, run_id: int) -> Timeline | None:
+    """`None` if the run stands for no night."""
     nights = job_nights(connection, job_of(connection, run_id))
-    place = [each.digest for each in nights].index(own.digest)
-    return [each for each in nights[:place] if each.setup == own.setup]
+    place = next((i for i, it in enumerate(nights) if run_id in it.run_ids), None)
+    if place is None:
+        return None
+    own = Night._make(
+        (
+            run_id,
+            *rows_of(connection, night, run_id)[0][:-2],
+            tuple(map(Culprit._make, rows_of(connection, culprit, run_id))),
+            (*(other for other in nights[place].run_ids if other != run_id), run_id),
+        )
+    )
+    earlier, later = (
+        [it for it in side if it.setup == own.setup]
+        for side in (nights[:place], nights[place + 1 :])
+    )
+    return Timeline(earlier[-MOST_NIGHTS:], own, later[:MOST_NIGHTS], not place)

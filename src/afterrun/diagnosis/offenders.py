@@ -9,11 +9,16 @@ from sqlalchemy import ColumnElement, Connection, select
 
 from afterrun.core.findings import Finding, counted, some
 from afterrun.diagnosis import codes
-from afterrun.diagnosis.nights import job_of
+from afterrun.diagnosis.nights import analyses, job_of
 from afterrun.diagnosis.summary import Culprit, rows_of
 from afterrun.store import bulk
-from afterrun.store.tables.diagnosis import culprit, night
-from afterrun.store.tables.runs import job, run, run_result
+from afterrun.store.tables.diagnosis import culprit
+from afterrun.store.tables.runs import by_run, job, run, run_result
+
+_HOST_ADVICE = (
+    "Look at what its ranks share: CPUs, cooling, power and other processes. "
+    "If other hosts have no slow ranks, have this one tested."
+)
 
 
 class _Part(NamedTuple):
@@ -26,6 +31,7 @@ class _Part(NamedTuple):
 
 class _Sighting(NamedTuple):
     run_id: int
+    job_id: int
     job: str
     digest: str
     night_at: str
@@ -44,29 +50,35 @@ class Offender:
     subject: dict[str, Any]  # of its last sighting
 
 
-def repeat_offenders(connection: Connection, *only: ColumnElement[bool]) -> list[Offender]:
-    """Over the whole store, the most frequent first. `only` narrows the sightings."""
-    columns = run.c.job_id, run.c.run_id, job.c.name, night.c.digest, night.c.night_at
+def repeat_offenders(connection: Connection) -> list[Offender]:
+    """Over the whole store, the most frequent first."""
+    return sorted(_offenders(connection).values(), key=lambda it: (-it.night_count, it.name))
+
+
+def _offenders(connection: Connection, *only: ColumnElement[bool]) -> dict[_Part, Offender]:
+    """`only` narrows the sightings."""
+    sighted = by_run(culprit, run.c.job_id).join(run, run.c.run_id == run_result.c.run_id)
+    jobs = select(sighted.where(*only).subquery().c.job_id)
+    nights = analyses(run.c.job_id.in_(jobs))
     query = (
-        select(*columns, *culprit.c[Culprit._fields])
-        .join_from(culprit, night, night.c.result_id == culprit.c.result_id)
-        .join(run_result, run_result.c.result_id == culprit.c.result_id)
-        .join(run)
+        select(*run.c["run_id", "job_id"], job.c.name, *nights.c["digest", "night_at"])
+        .add_columns(*culprit.c[Culprit._fields])
+        .join_from(nights, culprit, culprit.c.result_id == nights.c.result_id)
+        .join(run, run.c.run_id == nights.c.run_id)
         .join(job)
-        .where(night.c.setup.is_not(None), *only)
+        .where(nights.c.standing == 1, *only)
     )
     sightings = defaultdict(list)
-    for job_id, run_id, name, digest, night_at, *row in bulk.tuples(connection, query):
-        sighting = _Sighting(run_id, name, digest, night_at, Culprit(*row))
-        for part in _parts(sighting.culprit, job_id):
+    for row in bulk.tuples(connection, query.order_by(nights.c.night_at)):
+        sighting = _Sighting._make((*row[:5], Culprit._make(row[5:])))
+        for part in _parts(sighting.culprit, sighting.job_id):
             sightings[part].append(sighting)
     # A host answers for its devices, unless it is always the same one.
-    offenders = [
-        _offender(part, sorted(seen, key=lambda each: each.night_at))
+    return {
+        part: _offender(part, seen)
         for part, seen in sightings.items()
         if _night_count(seen) > 1 and (part.kind != "host" or _is_whole_host(seen))
-    ]
-    return sorted(offenders, key=lambda each: (-each.night_count, each.name))
+    }
 
 
 def offender_findings(connection: Connection, run_id: int) -> Iterator[Finding]:
@@ -74,9 +86,11 @@ def offender_findings(connection: Connection, run_id: int) -> Iterator[Finding]:
     own = [Culprit._make(row) for row in rows_of(connection, culprit, run_id)]
     if not own:
         return
+    job_id = job_of(connection, run_id)
     hosts = {host for each in own for host in (each.host, each.dst_host)} - {None}
-    is_near = culprit.c.host.in_(hosts) | (run.c.job_id == job_of(connection, run_id))
-    involved = [each for each in repeat_offenders(connection, is_near) if run_id in each.run_ids]
+    near = _offenders(connection, culprit.c.host.in_(hosts) | (run.c.job_id == job_id))
+    parts = dict.fromkeys(part for each in own for part in _parts(each, job_id))
+    involved = [near[part] for part in parts if part in near]
     named_devices = Counter(each.subject["host"] for each in involved if each.kind == "device")
     for each in involved:
         # Say it once: by the device if one stands out, else by the host.
@@ -86,9 +100,12 @@ def offender_findings(connection: Connection, run_id: int) -> Iterator[Finding]:
                 continue
         first, last = each.first_at[:10], each.last_at[:10]
         when = f"on {first}" if first == last else f"from {first} to {last}"
+        is_host = each.kind == "host"
         yield codes.REPEAT_OFFENDER(
-            f"{each.kind.capitalize()} {each.name} was slow {each.night_count:,} times {when}, "
+            f"{each.kind.capitalize()} {each.name} {'had a slow rank' if is_host else 'was slow'} "
+            f"{each.night_count:,} times {when}, "
             f"in {counted(len(each.jobs), 'job')}: {some(each.jobs)}.",
+            advice=_HOST_ADVICE if is_host else None,
             nights=each.night_count,
             **each.subject,
         )
@@ -139,7 +156,7 @@ def _offender(part: _Part, seen: list[_Sighting]) -> Offender:
         part.kind,
         part.name,
         _night_count(seen),
-        tuple(sorted({each.job for each in seen})),
+        tuple(sorted({each.job_id: each.job for each in seen}.values())),
         tuple(sorted({each.run_id for each in seen})),
         seen[0].night_at,
         seen[-1].night_at,

@@ -27,6 +27,7 @@ class Series(NamedTuple):
     op_kind: str
     is_p2p: bool
     op_count: int
+    booked_wait_ms: float | None  # by the profiler
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Operators:
     series_of: Ints
     start_ms: Floats  # on the rank's own clock; NaN if any operator lacks it
     elapse_ms: Floats
-    sequence: Floats | None  # only fetched if members of a group differ in their counts
+    sequence: Floats | None  # only fetched if members of a group may have different operators
     peer_rank: Floats  # only fetched for sends and receives
 
 
@@ -57,7 +58,7 @@ def load_series(connection: Connection, timings: Timings) -> dict[int, list[Seri
     """By row of the matrices, for some typical steps."""
     rows = timings.typical_rows(_step_count(connection, timings))
     row_of = {timings.steps[row]: row for row in rows}
-    names = ("step", "rank", "series", "group_key", "op_kind", "is_p2p", "op_count")
+    names = ("step", "rank", "series", "group_key", "op_kind", "is_p2p", "op_count", "wait_ms")
     query = select(*op_series.c[names]).where(
         op_series.c.result_id == timings.result_id,
         op_series.c.step.in_(row_of) | op_series.c.step.is_(None),
@@ -84,14 +85,19 @@ def of_series(table: Any, result_id: int, series: Sequence[Series], *columns: An
     )
 
 
-def load_operators(connection: Connection, result_id: int, series: Sequence[Series]) -> Operators:
+def load_operators(
+    connection: Connection, result_id: int, series: Sequence[Series], *, is_marked: bool
+) -> Operators:
+    """Without marked steps, each rank's capture may begin at another operator."""
+
     def fetch(some: Sequence[Series], *columns: Any) -> Floats:
         return fetch_floats(connection, of_series(op, result_id, some, *columns)).T
 
     counts = [each.op_count for each in series]
     series_of = np.repeat(np.arange(len(series), dtype=np.int32), counts)
     start_us, elapse_ms = fetch(series, op.c.start_us, op.c.elapse_ms)
-    sequence = fetch(series, op.c.sequence)[0] if _counts_differ(series) else None
+    is_alike = is_marked and not _counts_differ(series)
+    sequence = None if is_alike else fetch(series, op.c.sequence)[0]
     peer_rank = np.full(len(series_of), np.nan, np.float32)
     is_p2p = np.repeat([bool(each.is_p2p) for each in series], counts)
     peer_rank[is_p2p] = fetch([each for each in series if each.is_p2p], op.c.peer_rank)[0]

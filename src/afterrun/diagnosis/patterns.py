@@ -19,7 +19,8 @@ def stage_work_ms(evidence: Evidence, values_ms: Floats) -> dict[int, Floats]:
     """By step, for each stage that has it: the work of its median rank."""
     stages = evidence.roles.members.items()
     work = {stage: median(values_ms[:, members], 1, is_low=True) for stage, members in stages}
-    return {stage: steps_ms for stage, steps_ms in work.items() if median(steps_ms) > 0}
+    unplaced = evidence.roles.unplaced
+    return {stage: ms for stage, ms in work.items() if median(ms) > 0 and stage not in unplaced}
 
 
 def _load_ms(evidence: Evidence) -> Floats:
@@ -94,9 +95,10 @@ def stalls(evidence: Evidence) -> Iterator[Finding]:
 
 
 def pattern_checks(evidence: Evidence) -> Iterator[Check]:
-    if len(evidence.roles.members) > 1:
+    told = {place.stage for place in evidence.timings.all_places.values()} - {None}
+    if (total := max(len(told), len(evidence.roles.members) - len(evidence.roles.unplaced))) > 1:
         count = len(stage_work_ms(evidence, _load_ms(evidence)))
-        yield Check("stage balance", count > 1, counted(count, "stage") + " with times")
+        yield Check("stage balance", count > 1, f"{count:,} of {total:,} stages have times")
     count = int((~np.isnan(evidence.timings.each_step_ms)).sum())
     is_enough = count >= FEWEST_STEPS
     advice = "" if is_enough else f"; capture {FEWEST_STEPS} or more"

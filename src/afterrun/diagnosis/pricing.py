@@ -11,6 +11,7 @@ from afterrun.diagnosis.summary import number
 
 _MOST_REPLAYED = 12
 _LEAST_ERROR = 0.03  # of a cost
+_BUBBLE_SHARE = 0.5  # of a delay, that a pipeline's bubbles may take up
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Cost(NamedTuple):
     low_ms: float
     high_ms: float
     best_ms: float  # the replay's own figure; failing that, what the fault adds where it is
+    is_replayed: bool
 
     @property
     def range_ms(self) -> tuple[float, float]:
@@ -35,7 +37,8 @@ class Cost(NamedTuple):
     def sentence(self, step_ms: float) -> str:
         percent = 50 * (self.low_ms + self.high_ms) / step_ms
         return (
-            f"It costs {number(self.low_ms)} to {number(self.high_ms)} ms "
+            f"It costs {'' if self.is_replayed else 'an estimated '}"
+            f"{number(self.low_ms)} to {number(self.high_ms)} ms "
             f"of a {number(step_ms)} ms step, about {percent:.0f}%."
         )
 
@@ -44,15 +47,16 @@ def _margin_ms(cost_ms: float, error_ms: float) -> float:
     return min(max(2 * error_ms, _LEAST_ERROR * cost_ms), cost_ms)
 
 
-def _bounds(fault: Fault) -> Cost:
+def _bounds(fault: Fault, *, is_pipeline: bool) -> Cost:
     own_ms = max(fault.own_ms, 0)
     margin_ms = _margin_ms(own_ms, fault.error_ms)
     sure_ms = min(fault.sure_ms, own_ms) if fault.sure_ms > 0 else 0
-    return Cost(max(sure_ms - margin_ms, 0), own_ms + margin_ms, own_ms)
+    sure_ms *= 1 - _BUBBLE_SHARE * is_pipeline
+    return Cost(max(sure_ms - margin_ms, 0), own_ms + margin_ms, own_ms, is_replayed=False)
 
 
 def price(evidence: Evidence, faults: Sequence[Fault]) -> list[Cost]:
-    costs = list(map(_bounds, faults))
+    costs = [_bounds(fault, is_pipeline=len(evidence.roles.members) > 1) for fault in faults]
     if not evidence.is_replayable or not 0 < len(faults) <= _MOST_REPLAYED:
         return costs
     repairs = [repair for fault in faults if (repair := fault.repair())]
@@ -69,5 +73,5 @@ def price(evidence: Evidence, faults: Sequence[Fault]) -> list[Cost]:
         if cost_ms < fault.sure_ms / 4:
             continue  # the step times contradict it, so the operators' order must be wrong
         high_ms = max(fault.own_ms, cost_ms) if is_hidden else cost_ms + margin_ms
-        costs[index] = Cost(cost_ms - margin_ms, high_ms, cost_ms)
+        costs[index] = Cost(cost_ms - margin_ms, high_ms, cost_ms, is_replayed=True)
     return costs

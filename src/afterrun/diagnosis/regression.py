@@ -1,7 +1,6 @@
-"""Whether a run's figures leave the range of its job's earlier nights."""
+"""Whether a run's figures leave the range of its job's usual nights."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
@@ -11,11 +10,8 @@ from afterrun.core.findings import Finding, counted, some
 from afterrun.diagnosis import codes
 from afterrun.diagnosis.changes import changes, circumstances
 from afterrun.diagnosis.nights import Night
-from afterrun.diagnosis.summary import STEP, Culprit, Figure, figures, number, rows_of
-from afterrun.diagnosis.thresholds import Thresholds
-from afterrun.store.tables.diagnosis import culprit
-
-MOST_NIGHTS = 14
+from afterrun.diagnosis.summary import STEP, Figure, NightRow, figures, number, rows_of
+from afterrun.store.tables.diagnosis import night
 
 _NIGHT_DEVIATIONS = 5  # median absolute ones
 _STANDARD_ERRORS = 4
@@ -23,67 +19,67 @@ _STANDARD_ERRORS = 4
 
 class Departure(NamedTuple):
     now: Figure
-    earlier: Sequence[float]
-
-    @property
-    def percent(self) -> float:
-        return 100 * abs(self.now.value / median(self.earlier) - 1)
+    usual: Mapping[Night, float]  # the earlier nights that were not as bad, oldest first
 
     def __str__(self) -> str:
-        name, unit, value, _ = self.now
-        span = " to ".join(dict.fromkeys(map(number, (min(self.earlier), max(self.earlier)))))
-        way = "up" if unit == "ms" else "down"
-        return f"{name} {way} {self.percent:.0f}% to {number(value)} {unit}, from {span}"
+        values, value, unit = self.usual.values(), self.now.value, self.now.unit
+        span = " to ".join(dict.fromkeys(map(number, (min(values), max(values)))))
+        way, share = "up" if unit == "ms" else "down", abs(value / median(values) - 1)
+        return f"{self.now.name} {way} {share:.0%} to {number(value)} {unit}, from {span}"
 
 
-def departure(now: Figure, earlier: Sequence[Figure], min_percent: float) -> Departure | None:
-    """Worse than every earlier night, and further from their median than noise would take it."""
+def departure(now: Figure, earlier: Mapping[Night, Figure], min_percent: float) -> Departure | None:
+    """Further from the median night than noise would take it. A bad night excuses no later one."""
     sign = 1 if now.unit == "ms" else -1
-    values = [figure.value for figure in earlier]
-    usual = median(values)
+    values = {it: figure.value for it, figure in earlier.items()}
+    middle = median(values.values())
     margin = max(
         # One night shows nothing of how nights differ.
-        usual * min_percent / 100 * (2 if len(values) == 1 else 1),
-        _NIGHT_DEVIATIONS * median(abs(value - usual) for value in values),
-        _STANDARD_ERRORS * max(now.error, median(figure.error for figure in earlier)),
+        middle * min_percent / 100 * (2 if len(values) == 1 else 1),
+        _NIGHT_DEVIATIONS * median(abs(value - middle) for value in values.values()),
+        _STANDARD_ERRORS * max(now.error, median(figure.error for figure in earlier.values())),
     )
-    is_outside = all(sign * now.value > sign * value for value in values)
-    return Departure(now, values) if is_outside and sign * (now.value - usual) > margin else None
+    usual = {it: value for it, value in values.items() if sign * (value - middle) <= margin}
+    return Departure(now, usual) if sign * (now.value - middle) > margin else None
 
 
 def regression(
-    connection: Connection, run_id: int, nights: Sequence[Night], thresholds: Thresholds
+    connection: Connection, own: Night, nights: Sequence[Night]
 ) -> tuple[Finding | None, int]:
     """One finding for all that got worse, and how many figures could be compared."""
-    earlier = defaultdict(list)
-    for night in nights:
-        for figure in figures(connection, night.run_id):
-            earlier[figure.figure].append(figure)
-    compared = [now for now in figures(connection, run_id) if now.figure in earlier]
-    percent = thresholds.min_regression_percent
-    worse = [it for now in compared if (it := departure(now, earlier[now.figure], percent))]
+    theirs = {it: figures(connection, it.run_id) for it in nights}
+    compared = {
+        now: earlier
+        for now in figures(connection, own.run_id)
+        if (earlier := {it: like for it in nights if (like := now.like(theirs[it]))})
+    }
+    percent = NightRow(*rows_of(connection, night, own.run_id)[0]).min_regression_percent
+    worse = [it for now, earlier in compared.items() if (it := departure(now, earlier, percent))]
     if not worse:
         return None, len(compared)
 
-    last = nights[-1]
-    changed = changes(circumstances(connection, last.run_id), circumstances(connection, run_id))
-    tonight = {str(Culprit(*row)) for row in rows_of(connection, culprit, run_id)}
-    message = f"Slower than on {counted(len(nights), 'earlier night')}: {_listed(worse)}."
-    if newly_slow := sorted(tonight - set(map(str, last.culprits))):
+    *_, last = usual = worse[0].usual
+    changed = changes(*(circumstances(connection, *it.run_ids) for it in (last, own)))
+    message = f"Slower than on {counted(len(usual), 'earlier night')}: {_listed(worse)}."
+    if since := sum(it.night_at > last.night_at for it in compared[worse[0].now]):
+        message += f" It was slow on the last {counted(since, 'night')} too."
+    if newly_slow := sorted(set(map(str, own.culprits)) - set(map(str, last.culprits))):
         message += f" Newly slow: {some(newly_slow)}."
     if changed:
         message += f" Changed since run {last.run_id}: {_listed(changed)}."
     else:
         message += f" No recorded setting, host or version changed since run {last.run_id}."
     cost_ms = None
-    for now, values in worse:
+    for now, was_ms in worse:
         if now.figure == STEP:
-            cost_ms = round(now.value - max(values), 3), round(now.value - min(values), 3)
+            lost_ms = [round(now.value - ms, 3) for ms in was_ms.values()]
+            cost_ms = min(lost_ms), max(lost_ms)
+    command = f"afterrun compare {last.run_id} {own.run_id}"
     finding = codes.REGRESSION(
         message,
-        advice=f"Start with what changed. `afterrun compare {last.run_id} {run_id}` has all of it.",
+        advice=f"Start with what changed. `{command}` has all of it.",
         cost_ms=cost_ms,
-        figures=[each.now.figure for each in worse],
+        figures=[each.now.name for each in worse],
         changes=[change._asdict() for change in changed],
         earlier_run_id=last.run_id,
     )

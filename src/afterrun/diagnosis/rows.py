@@ -12,6 +12,7 @@ from sqlalchemy import Connection, func, select
 from afterrun.core.findings import Finding
 from afterrun.diagnosis.evidence import Evidence
 from afterrun.diagnosis.links import Ends, Flow, classes
+from afterrun.diagnosis.nights import known_night
 from afterrun.diagnosis.patterns import stage_work_ms
 from afterrun.diagnosis.robust import Floats, known, mean, median, standard_error
 from afterrun.diagnosis.slow_links import place_of
@@ -87,9 +88,10 @@ def night_row(connection: Connection, evidence: Evidence) -> NightRow:
         setup.append([place.rank for place in timings.places])
     if timings.steps == [None]:  # then the step is as long as the capture happened to be
         setup.append(sum(each.op_count for each in evidence.series.get(0, ())))
-    first_seen = select(func.min(night.c.night_at)).where(night.c.digest == about.digest)
+    digest = known_night(connection, timings.result_id) or about.digest
+    first_seen = select(func.min(night.c.night_at)).where(night.c.digest == digest)
     return NightRow(
-        about.digest,
+        digest,
         about.captured_at
         or connection.scalar(first_seen)
         or datetime.now(UTC).isoformat(timespec="microseconds"),
@@ -97,6 +99,8 @@ def night_row(connection: Connection, evidence: Evidence) -> NightRow:
         len(timings.places),
         len(timings.steps),
         known(timings.step_ms),
+        about.mode,
+        evidence.thresholds.min_regression_percent,
     )
 
 
@@ -112,12 +116,10 @@ def figure_rows(evidence: Evidence, flows: Sequence[Flow]) -> Iterator[Figure]:
             yield Figure(name, "ms", float(value), standard_error(steps_ms))
     for same in classes(flows):
         if middle(flow.transit_ms for flow in same) >= evidence.min_cost_ms:
+            name = f"{same[0].ends.transport} {same[0].op_kind} links"
+            gb_s = np.array([flow.bandwidth_gb_s for flow in same])
             size_mb = middle(flow.size_mb for flow in same)
-            name = (
-                f"{same[0].ends.transport} {same[0].op_kind} links ({float(f'{size_mb:.1g}'):g} MB)"
-            )
-            bandwidths = np.array([flow.bandwidth_gb_s for flow in same])
-            yield Figure(name, "GB/s", float(median(bandwidths)), standard_error(bandwidths))
+            yield Figure(name, "GB/s", float(median(gb_s)), standard_error(gb_s), size_mb)
 
 
 def culprit_row(evidence: Evidence, finding: Finding) -> Culprit:

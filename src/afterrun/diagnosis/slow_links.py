@@ -77,7 +77,9 @@ def _columns(evidence: Evidence, link: SlowLink) -> list[int]:
 
 
 def delay_at_ends_ms(evidence: Evidence, links: Sequence[SlowLink]) -> dict[int, float]:
-    return {column: link.extra_ms for link in links for column in _columns(evidence, link)}
+    """That of each rank's worst link."""
+    worst_last = sorted(links, key=lambda link: link.extra_ms)
+    return {column: link.extra_ms for link in worst_last for column in _columns(evidence, link)}
 
 
 def link_faults(evidence: Evidence, links: Sequence[SlowLink]) -> Iterator[Fault]:

@@ -1,8 +1,9 @@
-"""The two entry points of diagnosis. Both read the store only."""
+"""The entry points of diagnosis. They read the store only."""
 
 import logging
 from collections.abc import Callable
 from functools import wraps
+from typing import ParamSpec
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import OperationalError
@@ -11,24 +12,25 @@ from afterrun.core.codes import NOT_CHECKED
 from afterrun.core.errors import explained
 from afterrun.core.findings import counted
 from afterrun.core.results import Check, StageResult
-from afterrun.diagnosis.nights import earlier_nights
+from afterrun.diagnosis.nights import timeline
 from afterrun.diagnosis.offenders import offender_findings
-from afterrun.diagnosis.regression import MOST_NIGHTS, regression
+from afterrun.diagnosis.regression import regression
 from afterrun.diagnosis.thresholds import Thresholds
 from afterrun.diagnosis.verdict import judge
 from afterrun.store import runs
 
-Stage = Callable[[Connection, int, Thresholds], StageResult]
+P = ParamSpec("P")
+Stage = Callable[P, StageResult]
 
 
-def _sparing_the_run(what: str) -> Callable[[Stage], Stage]:
+def _sparing_the_run(what: str) -> Callable[[Stage[P]], Stage[P]]:
     """A failure becomes a finding, so that what the other stages read is still stored."""
 
-    def decorate(stage: Stage) -> Stage:
+    def decorate(stage: Stage[P]) -> Stage[P]:
         @wraps(stage)
-        def spared(connection: Connection, run_id: int, thresholds: Thresholds) -> StageResult:
+        def spared(*args: P.args, **kwargs: P.kwargs) -> StageResult:
             try:
-                return stage(connection, run_id, thresholds)
+                return stage(*args, **kwargs)
             except OperationalError:  # the store itself failed, and the transaction with it
                 raise
             except Exception as error:
@@ -50,17 +52,27 @@ def diagnose(connection: Connection, run_id: int, thresholds: Thresholds) -> Sta
 
 
 @_sparing_the_run("earlier nights")
-def look_back(connection: Connection, run_id: int, thresholds: Thresholds) -> StageResult:
+def look_back(connection: Connection, run_id: int) -> StageResult:
     """How a diagnosed run compares with the nights before it."""
     name = "earlier nights"
-    nights = earlier_nights(connection, run_id)
+    nights = timeline(connection, run_id)
     if nights is None:
         return StageResult(checks=[Check(name, False, "this analysis is not of a whole night")])
     findings = list(offender_findings(connection, run_id))
-    if not (nights := nights[-MOST_NIGHTS:]):
-        return StageResult(findings, [Check(name, False, "none yet with this layout")])
-    finding, figure_count = regression(connection, run_id, nights, thresholds)
-    note = f"{counted(figure_count, 'figure')} in common with {counted(len(nights), 'night')}"
+    if not nights.earlier:
+        why = "none yet; to follow a job through several folders, name it"
+        why = why if nights.is_first else "none yet with this layout and these ranks"
+        return StageResult(findings, [Check(name, False, why)])
+    finding, figure_count = regression(connection, nights.own, nights.earlier)
+    note = (
+        f"{counted(figure_count, 'figure')} in common with {counted(len(nights.earlier), 'night')}"
+    )
     return StageResult(
         [finding, *findings] if finding else findings, [Check(name, figure_count > 0, note)]
     )
+
+
+def later_runs(connection: Connection, run_id: int) -> list[int]:
+    """Those that look back on this run's night, as they do if it was analysed after theirs."""
+    nights = timeline(connection, run_id)
+    return [other for night in nights.later for other in night.run_ids] if nights else []

@@ -1,5 +1,6 @@
 """What diagnosis stored of a run, for reports and commands."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table
@@ -8,6 +9,7 @@ from afterrun.store.tables import diagnosis as tables
 from afterrun.store.tables.runs import by_run, run_result
 
 STEP = "step time"  # the name of its figure
+SIMILAR_SIZE = 2.0  # times, up to which the traffic of two links is alike
 
 
 class RankSummary(NamedTuple):
@@ -61,6 +63,8 @@ class NightRow(NamedTuple):
     rank_count: int
     step_count: int
     step_ms: float | None
+    mode: str
+    min_regression_percent: float
 
 
 class Figure(NamedTuple):
@@ -68,6 +72,21 @@ class Figure(NamedTuple):
     unit: str
     value: float
     error: float
+    size_mb: float | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.figure} ({number(self.size_mb)} MB)" if self.size_mb else self.figure
+
+    def like(self, others: "Iterable[Figure]") -> "Figure | None":
+        """The same figure among another run's. Links must have had similar traffic."""
+
+        def times_apart(other: Figure) -> float:
+            sizes_mb = self.size_mb or 1, other.size_mb or 1
+            return max(sizes_mb) / min(sizes_mb)
+
+        same = [it for it in others if it.figure == self.figure and times_apart(it) <= SIMILAR_SIZE]
+        return min(same, key=times_apart, default=None)
 
 
 class FigurePair(NamedTuple):
@@ -123,21 +142,22 @@ def figures(connection: Connection, run_id: int) -> list[Figure]:
 def figures_side_by_side(connection: Connection, a: int, b: int) -> list[FigurePair]:
     """Two runs' figures, and the parts of their mean rank's step."""
 
-    def values(run_id: int) -> dict[tuple[str, str], float]:
-        found = {(each.figure, each.unit): each.value for each in figures(connection, run_id)}
-        ranks = rank_summaries(connection, run_id)
+    def with_parts(run_id: int) -> list[Figure]:
+        found, ranks = figures(connection, run_id), rank_summaries(connection, run_id)
         for part in ("computing", "transfer", "waiting", "free"):
             times_ms = [ms for rank in ranks if (ms := getattr(rank, f"{part}_ms")) is not None]
             if times_ms:
-                found[f"{part}, mean rank", "ms"] = sum(times_ms) / len(times_ms)
+                found.append(Figure(f"{part}, mean rank", "ms", sum(times_ms) / len(times_ms), 0))
         return found
 
-    before, after = values(a), values(b)
-    pairs = [(*key, before.get(key), after.get(key)) for key in before | after]
-    return [
-        FigurePair(name, unit, old, new, _change_percent(old, new))
-        for name, unit, old, new in pairs
-    ]
+    after, pairs = with_parts(b), []
+    for old in with_parts(a):
+        if new := old.like(after):
+            after.remove(new)
+        value = new.value if new else None
+        change = _change_percent(old.value, value)
+        pairs.append(FigurePair((new or old).name, old.unit, old.value, value, change))
+    return pairs + [FigurePair(new.name, new.unit, None, new.value, None) for new in after]
 
 
 def _change_percent(old: float | None, new: float | None) -> float | None:

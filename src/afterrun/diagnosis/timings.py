@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Select, func, select
 
 from afterrun.diagnosis.robust import Floats, mean, median
 from afterrun.store import bulk
-from afterrun.store.tables.profiles import op_series, profiling, rank, step_time
+from afterrun.store.tables.profiles import link, op_series, profiling, rank, step_time
 
 _IN_STEP_SPREAD = 0.02  # of a step
 _UNMARKED = -(1 << 52)  # stands for a NULL step
@@ -129,8 +129,9 @@ def load_timings(connection: Connection, result_id: int) -> Timings:
 def _compared_steps(connection: Connection, result_id: int, steps: Any, is_first: Any) -> list[int]:
     """Unmarked time and the job's very first step count only if there is nothing else."""
     found = set(map(int, steps.tolist()))
-    if not found:
-        query = select(func.coalesce(op_series.c.step, _UNMARKED)).distinct()
-        found = set(connection.scalars(query.where(op_series.c.result_id == result_id)))
+    for table in (op_series, link):
+        if not found:
+            query = select(func.coalesce(table.c.step, _UNMARKED)).distinct()
+            found = set(connection.scalars(query.where(table.c.result_id == result_id)))
     usual = found - {_UNMARKED, *steps[is_first].tolist()}
     return sorted(usual or found or {_UNMARKED})

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from afterrun.core.results import StageResult
 from afterrun.diagnosis import patterns, rows, slow_links, slow_ranks, traffic
-from afterrun.diagnosis.doubts import doubt_about, rank_check
+from afterrun.diagnosis.doubts import doubt_about, rank_check, unjudged
 from afterrun.diagnosis.evidence import gather
 from afterrun.diagnosis.links import load_flows
 from afterrun.diagnosis.pricing import price
@@ -48,8 +48,10 @@ def judge(connection: Connection, result_id: int, thresholds: Thresholds) -> Sta
         *of_packets,
         *([doubt.finding] if doubt else []),
     ]
+    of_all_ranks = rank_check(evidence, slow_columns, doubt)
     checks = [
-        rank_check(evidence, slow_columns, doubt),
+        of_all_ranks,
+        *unjudged(evidence, of_all_ranks),
         slow_links.link_check(flows),
         *patterns.pattern_checks(evidence),
         packet_check,

@@ -62,10 +62,10 @@ def measure_waits(
     unknown_ms = np.full(len(timings.places), np.nan)
     ended_ms, last_step, kept, disorder = unknown_ms, None, 0, []
     for row, own in series.items():
-        ops = load_operators(connection, timings.result_id, own)
+        step = timings.steps[row]
+        ops = load_operators(connection, timings.result_id, own, is_marked=step is not None)
         meeting = meetings(ops)
         wait_ms, loose_ms = _add_waits(waits, row, ops, meeting)
-        step = timings.steps[row]
         if np.isnan(ops.start_ms[0]):
             disorder.append(True)
             continue
@@ -111,6 +111,10 @@ def _add_waits(waits: Waits, row: int, ops: Operators, meeting: Ints) -> tuple[F
         np.add.reduceat(values, starts, dtype=float)
         for values in (elapse_ms, wait_ms + beyond_ms * is_p2p, lateness_ms, beyond_ms)
     ]
+    # If a whole series has none, the profiler's figure is the better one.
+    booked_ms = np.array([it.booked_wait_ms if it.is_p2p else 0 for it in ops.series], float)
+    is_unmet = np.add.reduceat(others, starts) == 0
+    sums[1] = np.fmax(sums[1], np.minimum(booked_ms, sums[0]) * is_unmet)
     by_rank = [np.bincount(columns, each)[columns] for each in sums[:3]]
     waits.elapse_ms[row, columns], waits.wait_ms[row, columns] = by_rank[:2]
     if others.any():

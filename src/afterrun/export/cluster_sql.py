@@ -22,7 +22,7 @@ def _ratio(part: str, whole: str) -> str:
 
 
 def _times(elapse: str, transit: str, wait: str, sync: str, idle: str) -> str:
-    ratios = ", ".join(_ratio(part, f"{part} + {transit}") for part in (sync, wait))
+    ratios = ", ".join(_ratio(part, f"{part} + coalesce({transit}, 0)") for part in (sync, wait))
     return f"{elapse}, {transit}, {wait}, {sync}, {idle}, {ratios}"
 
 

@@ -78,10 +78,12 @@ def _write(connection: Connection, job: Job, outcomes: Sequence[Outcome]) -> int
     if untold := [finding for finding in job.findings if not _is_told(finding, told)]:
         add(own("inspection", StageResult(untold)))
     if runs.has_profiles(connection, run_id):
-        from afterrun.diagnosis.stage import diagnose, look_back
+        from afterrun.diagnosis.stage import diagnose, later_runs, look_back
 
         add(own("diagnosis", diagnose(connection, run_id, job.config.thresholds)))
-        add(own("history", look_back(connection, run_id, job.config.thresholds)))
+        add(own("history", look_back(connection, run_id)))
+        for later in later_runs(connection, run_id):
+            runs.revise_result(connection, later, "history", look_back(connection, later))
     return run_id
 
 

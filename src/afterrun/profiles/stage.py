@@ -62,6 +62,10 @@ class CaptureRow(NamedTuple):
     reason: str
 
 
+class MarkRow(NamedTuple):
+    mark: str
+
+
 class RankRow(NamedTuple):
     rank: int
     is_read: bool
@@ -132,6 +136,7 @@ def combine(plan: Plan, salvaged: Sequence[Sequence[BatchRead]]) -> StageResult:
         findings += compare_with_profiled(roster.rank_table, devices)
 
     captures = [capture for rank, capture in roster.chosen.items() if rank in facts]
+    marks = list(_marks(captures, reads))
     profiling = ProfilingRow(
         captures[0].source.format,
         "db" if any(capture.form == "db" for capture in captures) else "text",
@@ -142,12 +147,13 @@ def combine(plan: Plan, salvaged: Sequence[Sequence[BatchRead]]) -> StageResult:
         json.dumps(layout) if layout else None,
         max(filter(None, map(captured_at, captures)), default=None),
         ",".join({name: 0 for found in facts.values() for name in found.transports}) or None,
-        _digest(captures, reads),
+        _digest(marks or [capture.source.path for capture in captures]),
     )
     group_table, members = group_rows(groups)
     rows: dict[str, Sequence[Any]] = {
         "profiling": [profiling],
         "capture": capture_rows(roster),
+        "capture_mark": marks,
         "rank": ranks,
         "comm_group": group_table,
         "group_member": members,
@@ -259,8 +265,13 @@ def _checks(
         yield Check(what, count > 0, extent if count else "none were recorded or asked for")
 
 
-def _digest(captures: Sequence[Capture], reads: Sequence[BatchRead]) -> str:
-    """From content, not paths: a copied or renamed folder is still the same night."""
+def _marks(captures: Sequence[Capture], reads: Sequence[BatchRead]) -> Iterator[MarkRow]:
+    """Not from paths: a copied folder is the same night. A date also outlasts a damaged file."""
     totals = {rank: sums for read in reads for rank, sums in read.totals.items()}
-    marks = [(c.rank, c.ended_at_s or c.named_at_s, totals.get(c.rank or 0)) for c in captures]
-    return hashlib.sha256(repr(marks).encode()).hexdigest()[:32]
+    for capture in captures:
+        if trait := capture.ended_at_s or capture.named_at_s or totals.get(capture.rank or 0):
+            yield MarkRow(_digest((capture.rank, trait)))
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:20]

@@ -96,18 +96,21 @@ def _slowest(links: Sequence[LinkSummary]) -> Table:
 
 
 def _shown_ranks(links: Sequence[LinkSummary], places: Places) -> tuple[list[int], str]:
-    """All ranks if they fit, else whole hosts in the order of their slowest links."""
+    """All ranks if they fit, else hosts in the order of their slowest links."""
     ends = dict.fromkeys(it for link in links for it in link[:2] if it is not None)
     if len(ends) <= plot.MOST_MARKS:
         return sorted(ends), ""
     hosts = places.by_host(ends)
+    share = plot.MOST_MARKS // 2  # so that the two ends of the worst link always fit
     shown: list[int] = []
     for ranks in hosts.values():
-        if shown and len(shown) + len(ranks) > plot.MOST_MARKS:
+        some = ranks[: share if len(hosts) > 1 else plot.MOST_MARKS]
+        if len(shown) + len(some) > plot.MOST_MARKS:
             break
-        shown += sorted(ranks[: plot.MOST_MARKS])
+        shown += sorted(some)
     kept = f"the {len(places.by_host(shown)):,} with the slowest links, worst first"
-    return shown, f" Of {counted(len(hosts), places.noun)}, this shows {kept}."
+    extent = f"{len(shown):,} of {len(ends):,} ranks"
+    return shown, f" Of {counted(len(hosts), places.noun)}, this shows {kept}: {extent}."
 
 
 def _hover(link: LinkSummary, places: Places) -> str:

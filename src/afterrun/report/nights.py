@@ -7,23 +7,19 @@ from sqlalchemy import Connection
 
 from afterrun.core.findings import counted, some
 from afterrun.diagnosis.changes import Change, changes_by_night
-from afterrun.diagnosis.nights import Night, earlier_nights
-from afterrun.diagnosis.regression import MOST_NIGHTS
-from afterrun.diagnosis.summary import Culprit, number, rows_of
+from afterrun.diagnosis.nights import Night, timeline
+from afterrun.diagnosis.summary import number
 from afterrun.report import plotting as plot
 from afterrun.report.parts import Chart, Section, table
 from afterrun.report.rendering import moment
-from afterrun.store.tables.diagnosis import culprit, night
 
 
 def section(connection: Connection, run_id: int) -> Section | None:
     """The nights that the run was judged against, and then its own."""
-    earlier = (earlier_nights(connection, run_id) or [])[-MOST_NIGHTS:]
-    if not (earlier_ms := [it.step_ms for it in earlier if it.step_ms]):
+    line = timeline(connection, run_id)
+    if not line or not (earlier_ms := [it.step_ms for it in line.earlier if it.step_ms]):
         return None
-    culprits = tuple(map(Culprit._make, rows_of(connection, culprit, run_id)))
-    own = Night._make((run_id, *rows_of(connection, night, run_id)[0], culprits))
-    nights = [*earlier, own]
+    own, nights = line.own, [*line.earlier, line.own]
     changes = changes_by_night(connection, nights)
     usual_ms = median(earlier_ms)
     lead = f"The median of {counted(len(earlier_ms), 'earlier night')} is {number(usual_ms)} ms."

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 
-from afterrun.core.findings import counted
+from afterrun.core.findings import counted, named
 from afterrun.diagnosis.summary import RankSummary, StageSummary, number
 from afterrun.report import plotting as plot
 from afterrun.report.parts import Chart, Section, table
@@ -43,8 +43,11 @@ def section(
         shown=8,
     )
     lead = f"The mean step of the mean rank, {number(step_ms)} ms: {shares}."
-    if means_ms["transfer"] and not places.is_whole_job:
-        lead += " Waiting for ranks that were not read may count as transfer."
+    if untimed := sorted({rank.rank for rank in ranks} - {rank.rank for rank in timed}):
+        lead += f" There are no times of {named('rank', untimed)}."
+    is_complete = places.is_whole_job and all(rank.waiting_ms is not None for rank in ranks)
+    if means_ms["transfer"] and not is_complete:
+        lead += " Waiting for ranks whose operators were not read may count as transfer."
     beside, below = ([by_stage], []) if len(timed) <= _FEW_BARS else ([], [by_stage])
     return Section("step", "Step time", lead, [_chart(timed, places)], beside=beside, below=below)
 

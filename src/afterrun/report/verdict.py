@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 
 from afterrun.core.findings import Finding, counted, some, spans
 from afterrun.core.results import Check
-from afterrun.diagnosis.summary import NightRow, number, rows_of
+from afterrun.diagnosis.summary import NightRow, number, rank_summaries, rows_of
 from afterrun.report.places import Places
 from afterrun.store.tables.diagnosis import night
 from afterrun.store.tables.partitions import partition
@@ -100,7 +100,8 @@ def key_figures(connection: Connection, run_id: int, places: Places) -> Iterator
             read += f" of at least {about.least_world_size:,}"
         hosts = {places.hosts.get(rank) for rank in places.read}
         where = f", on {counted(len(hosts), 'host')}" if hosts and None not in hosts else ""
-        yield read, f"ranks read{where}"
+        untimed = sum(rank.step_ms is None for rank in rank_summaries(connection, run_id))
+        yield read, f"ranks read{where}" + f"; {untimed:,} without step times" * (untimed > 0)
         if about.is_filtered:
             yield "In part", "only the ranks and steps asked for"
         sizes = [

@@ -143,6 +143,16 @@ def end_run(connection: Connection, run_id: int) -> Run:
     return load_run(connection, run_id)
 
 
+def revise_result(connection: Connection, run_id: int, stage: str, made: StageResult) -> None:
+    """Replace a result that is the run's alone. The run keeps its date."""
+    own = result.c.result_id == result_of(connection, run_id, stage)
+    add_result(
+        connection, stage, connection.scalars(select(result.c.fingerprint).where(own)).one(), made
+    )
+    status = status_of(_findings(connection, run_id))
+    connection.execute(update(run).where(run.c.run_id == run_id), {"status": status})
+
+
 def _empty(connection: Connection, result_id: int) -> None:
     for table in metadata.tables.values():
         if "result_id" in table.columns and table not in (result, run_result):

@@ -49,12 +49,14 @@ op_kind_summary = result_table(
 
 night = result_table(
     "night",
-    column("digest", Text, "Equal for two analyses of the same captures"),
+    column("digest", Text, "Equal for analyses that have most of their captures in common"),
     column("night_at", Text, "When the captures were made, or else first analysed; ISO 8601"),
     column("setup", Text, "Equal for nights that can be compared; NULL if filtered", optional=True),
     column("rank_count", Integer, "Ranks that were read"),
     column("step_count", Integer, "Steps that were compared"),
     measured("step_ms", "The median step"),
+    column("mode", Text, "`all`, `communication_time` or `communication_matrix`"),
+    column("min_regression_percent", Float, "The threshold by which it is judged"),
 )
 
 night_figure = result_table(
@@ -63,6 +65,7 @@ night_figure = result_table(
     column("unit", Text, "`ms`, where less is better, or `GB/s`, where more is"),
     column("value", Float, "The median"),
     column("error", Float, "Its standard error, from step to step; 0 if there is one step"),
+    measured("size_mb", "Of a class of links: what its median link moves in a step"),
 )
 
 culprit = result_table(

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Boolean, Column, Float, Integer, Select, Text, and_, func
+from sqlalchemy import Boolean, Column, Float, Index, Integer, Select, Text, and_, func
 
 from afterrun.store.tables.base import View, column, derived, measured, result_table
 from afterrun.store.tables.runs import by_run
@@ -33,6 +33,12 @@ profiling = result_table(
     column("transports", Text, "Those that the profiler lists, with commas", optional=True),
     column("digest", Text, "Equal for two analyses of the same captures, copied or not"),
 )
+
+capture_mark = result_table(
+    "capture_mark",
+    column("mark", Text, "Equal for one rank's capture in any analysis, copied or mended"),
+)
+Index("capture_mark_by_mark", capture_mark.c.mark)
 
 capture = result_table(
     "capture",

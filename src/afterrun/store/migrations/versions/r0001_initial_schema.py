@@ -45,6 +45,21 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
+        "capture_mark",
+        sa.Column("result_id", sa.Integer(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("mark", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["result_id"],
+            ["result.result_id"],
+        ),
+        sa.PrimaryKeyConstraint("result_id", "position"),
+        sqlite_with_rowid=False,
+    )
+    with op.batch_alter_table("capture_mark", schema=None) as batch_op:
+        batch_op.create_index("capture_mark_by_mark", ["mark"], unique=False)
+
+    op.create_table(
         "comm_group",
         sa.Column("result_id", sa.Integer(), nullable=False),
         sa.Column("group_key", sa.Text(), nullable=False),
@@ -180,6 +195,8 @@ def upgrade() -> None:
         sa.Column("rank_count", sa.Integer(), nullable=False),
         sa.Column("step_count", sa.Integer(), nullable=False),
         sa.Column("step_ms", sa.Float(), nullable=True),
+        sa.Column("mode", sa.Text(), nullable=False),
+        sa.Column("min_regression_percent", sa.Float(), nullable=False),
         sa.ForeignKeyConstraint(
             ["result_id"],
             ["result.result_id"],
@@ -195,6 +212,7 @@ def upgrade() -> None:
         sa.Column("unit", sa.Text(), nullable=False),
         sa.Column("value", sa.Float(), nullable=False),
         sa.Column("error", sa.Float(), nullable=False),
+        sa.Column("size_mb", sa.Float(), nullable=True),
         sa.ForeignKeyConstraint(
             ["result_id"],
             ["result.result_id"],

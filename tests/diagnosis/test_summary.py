@@ -57,3 +57,10 @@ def test_recorded_peers_pair_sends_with_receives(tmp_path):
         (1, 0, None, "receive", 17, 4, {"peer_rank": 0}),
     ]
     assert _lateness_ms(tmp_path, ops) == [3, 0, 8]
+
+
+def test_a_real_light_stage_waits_for_the_heavy_one(samples, load):
+    loaded = load(samples / "legacy/flat-4rank-pipeline")
+    with database.reading(loaded.store) as connection:
+        light, _ = summary.stage_summaries(connection, loaded.run.run_id)
+    assert light.waiting_ms > 0.9 * light.communication_ms

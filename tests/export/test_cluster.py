@@ -16,6 +16,7 @@ from tests.support import OUTPUT, SMALL, edit_database, edit_json
 OPS, MATRIX = "cluster_communication.json", "cluster_communication_matrix.json"
 STEPS, TIMES = "cluster_step_trace_time.csv", "ClusterCommunicationTime"
 FIRST_TP_GROUP = group_hash("group_name_8")
+SIZE = "Transit Size(MB)"
 RATIOS = {"wait_time_ratio", "synchronization_time_ratio"}
 
 
@@ -201,3 +202,23 @@ def test_a_failed_export_leaves_the_earlier_output(tmp_path, export, monkeypatch
     with pytest.raises(OSError, match="No space"):
         export(tmp_path / "job", out=tmp_path / "out", step=11)
     assert files_in(tmp_path / "out") == before
+
+
+@pytest.mark.parametrize("form", ["text", "db"])
+def test_an_operator_with_two_packet_sizes_counts_once_in_the_totals(tmp_path, export, form):
+    def split_packets(content):
+        for step in content.values():
+            for record in step["collective"].values():
+                hccs = record["Communication Bandwidth Info"]["HCCS"]
+                hccs["Size Distribution"]["0.001"] = [2, 0.5]
+
+    def sizes():
+        values = read_output(export(tmp_path / "job", form))
+        return {value for key, value in values.items() if key[-1] in ("transit_size", SIZE)}
+
+    captures = write_job(tmp_path / "job", SMALL)
+    before = sizes()
+    for capture in captures.values():
+        edit_json(capture / OUTPUT / "communication.json", split_packets)
+    assert len(before) > 1
+    assert sizes() == before

@@ -55,6 +55,15 @@ def test_the_faults_of_4096_ranks_are_in_view(tmp_path, has_hosts, stages):
     assert ["4001 → 4009", "RDMA", "100", "5", "25"] in page.rows("links")
 
 
+def test_a_slow_link_between_two_large_hosts_is_in_view(tmp_path):
+    rows = cluster(128, slow_link=(60, 68))
+    rows["rank"] = [it._replace(host=f"node{it.rank // 64}") for it in rows["rank"]]
+    note, figure = report_of(tmp_path, **rows).charts("links")["All"]
+
+    assert [it["type"] for it in figure["layout"]["shapes"]].count("circle") == 1
+    assert "64 of 128 ranks" in note
+
+
 def test_long_host_names_are_labelled_by_what_tells_them_apart(tmp_path):
     rows = cluster(128, slow_rank=100)
     pod = "llm-pretrain-worker-{}.training.svc.cluster.local"

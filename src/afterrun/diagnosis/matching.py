@@ -91,8 +91,9 @@ def _lines(ops: Operators) -> Iterator[list[Ints]]:
             continue
         for peer in set(peers.tolist()):
             lines[frozenset((series.rank, peer))][series.rank].append(own[peers == peer])
-    for line in lines.values():
-        yield [np.concatenate(line[rank]) for rank in sorted(line)]
+    for key, line in lines.items():
+        if key is not None or len(line) == 2:  # or nothing tells who is next to whom
+            yield [np.concatenate(line[rank]) for rank in sorted(line)]
 
 
 def _align(ours_ms: Floats, theirs_ms: Floats) -> tuple[Ints, Floats]:

@@ -9,7 +9,7 @@ from afterrun.core.nights import JobNight
 from afterrun.flows.branches import finished, pipeline
 from afterrun.flows.job import job
 from afterrun.flows.parameters import DEFAULT_OPTIONS, Folder, Options, as_parameter, as_path
-from afterrun.jobs.night import Policy, failed_night, night_of, real_folder
+from afterrun.jobs.night import Policy, as_stored, failed_night, night_of, real_folder
 from afterrun.tasks import announce, night
 from afterrun.tasks.step import whole
 
@@ -32,7 +32,7 @@ def nightly(
     policy = Policy(options.scope(), quiet_minutes)
     triage = night.triage(as_path(root), policy, options.resources)
     nights = [*triage.skipped, *(_run(folder, as_path(root), options) for folder in triage.due)]
-    nights.sort(key=lambda each: each.folder)
+    nights = sorted(as_stored(store, nights), key=lambda each: each.folder)
     if retention_days and store.exists():
         night.prune(store, retention_days)
     index = night.write_index(store, whole(nights))

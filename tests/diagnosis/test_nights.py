@@ -10,10 +10,21 @@ from afterrun.diagnosis.thresholds import Thresholds
 from afterrun.jobs.commands import analyze
 from afterrun.jobs.resources import Resources
 from afterrun.profiles.inputs import Selection
+from afterrun.report.page import write_report
 from afterrun.simulate.ascend import write_job
 from afterrun.simulate.scenario import Scenario
 from afterrun.store import database, runs
-from tests.diagnosis.helpers import analysed, check_of, coded, link_row, steady, stored, timed_rows
+from afterrun.store.location import report_path
+from tests.diagnosis.helpers import (
+    analysed,
+    check_of,
+    coded,
+    link_row,
+    op_rows,
+    steady,
+    stored,
+    timed_rows,
+)
 
 
 @pytest.fixture
@@ -75,6 +86,21 @@ def test_one_bad_night_excuses_no_later_one(store):
     assert finding.cost_ms == pytest.approx((29, 30))
 
 
+@pytest.mark.parametrize("nights_ms", [(80, 105, 145), (80, 80, 105, 105, 145), (80, 95, 110, 160)])
+def test_a_job_that_keeps_getting_worse_does_not_pass_for_a_noisy_one(store, nights_ms):
+    for day, ms in enumerate(nights_ms):
+        run = stored(store, night(day, ms))
+    assert coded(run, "regression")
+
+
+def test_a_night_with_links_alone_has_no_verdict_on_step_time(store):
+    links = {"link": [link_row(n, n ^ 1, 200, 20) for n in range(4)]}
+    stored(store, night(0) | links)
+    ops = op_rows([(n, 0, "world", "allreduce", 0.0, 10.0) for n in range(4)])
+    run = stored(store, night(1) | links | ops | {"step_time": []})
+    assert not check_of(run, "step time against earlier nights").is_made
+
+
 def test_a_lasting_regression_keeps_its_cause(store):
     for day in range(4):
         stored(store, night(day) | variable("200"))
@@ -99,7 +125,7 @@ def nights_in(store):
         return job_nights(connection, 1)
 
 
-@pytest.mark.parametrize("lost", ["capture", "step times"])
+@pytest.mark.parametrize("lost", ["capture", "step_trace_time.csv", "profiler_info_7.json"])
 def test_a_mended_night_replaces_the_damaged_one(tmp_path, store, lost):
     def analysis(folder):
         return analyze(tmp_path / folder, Resources(store, workers=1), "job")
@@ -111,16 +137,27 @@ def test_a_mended_night_replaces_the_damaged_one(tmp_path, store, lost):
     if lost == "capture":
         shutil.rmtree(captures[7])
     else:
-        next(captures[7].rglob("step_trace_time.csv")).unlink()
+        next(captures[7].rglob(lost)).unlink()
     assert coded(analysis("slow"), "slow-rank")
     mended = analysis("mended")
     assert sorted(finding.code for finding in mended.findings) == ["regression", "slow-rank"]
     assert [each.run_ids for each in nights_in(store)] == [(1,), (2, 3)]
 
 
+def test_the_parts_of_a_profiling_and_the_whole_are_one_night(tmp_path, store):
+    for ranks in (range(4), range(4, 8), range(8)):
+        analysed(tmp_path, dated(0), name="job", ranks=ranks)
+    assert [(each.run_id, each.rank_count) for each in nights_in(store)] == [(3, 8)]
+
+
+def test_captures_of_one_date_but_with_other_times_are_two_nights(tmp_path, store):
+    analysed(tmp_path, dated(0), name="job")
+    assert coded(analysed(tmp_path, dated(0, layer_ms=3.0), name="job"), "regression")
+
+
 def test_a_narrower_analysis_does_not_stand_for_the_night(store):
-    stored(store, slow_night(0, 2))
-    stored(store, night(0, mode="communication_time"))
+    stored(store, slow_night(0, 2) | {"link": [link_row(n, n ^ 1, 200, 20) for n in range(4)]})
+    stored(store, night(0))
     (only,) = nights_in(store)
     assert (only.run_id, str(*only.culprits)) == (1, "rank 2")
 
@@ -134,7 +171,10 @@ def test_a_culprit_that_a_later_analysis_cleared_is_no_offender(store):
 def test_an_older_night_that_comes_later_revises_the_newer(tmp_path, store):
     newest = analysed(tmp_path, dated(1, stage_load={0: 1.3, 1: 1.3}), name="job")
     assert newest.status == "ok"
+    report = report_path(store, newest.run_id)
+    write_report(store, newest.run_id, report)
     analysed(tmp_path, dated(0), name="job")
+    assert "Slower than on 1 earlier night" in report.read_text()
     with database.reading(store) as connection:
         revised = runs.load_run(connection, newest.run_id)
         assert [each.is_superseded for each in stored_runs(connection)] == [False, True]

@@ -209,6 +209,8 @@ def test_an_operator_with_two_packet_sizes_counts_once_in_the_totals(tmp_path, e
     def split_packets(content):
         for step in content.values():
             for record in step["collective"].values():
+                if "HCCS" not in record["Communication Bandwidth Info"]:
+                    continue
                 hccs = record["Communication Bandwidth Info"]["HCCS"]
                 hccs["Size Distribution"]["0.001"] = [2, 0.5]
 

@@ -62,13 +62,15 @@ def compare(
 ) -> int:
     """Set two runs side by side: their times, what changed, and their findings."""
     from afterrun.diagnosis.changes import changes, circumstances
+    from afterrun.diagnosis.nights import analyses_with
     from afterrun.diagnosis.summary import figures_side_by_side
     from afterrun.store import database, runs
 
     with database.reading(common.store_file) as connection:
         before, after = (runs.load_run(connection, run_id) for run_id in (a, b))
         figures = figures_side_by_side(connection, a, b)
-        changed = changes(circumstances(connection, a), circumstances(connection, b))
+        known = (circumstances(connection, *analyses_with(connection, it)) for it in (a, b))
+        changed = changes(*known)
     if common.json:
         print_json(
             {
@@ -137,6 +139,9 @@ def _show_nights(job: dict[str, Any]) -> None:
                 for night in nights
             ),
         )
+        last = _current(job["runs"])
+        if last["run_id"] != nights[-1]["run_id"]:
+            print(f"Since then, run {last['run_id']}, which is no whole night: {last['status']}.")
     else:  # such as a job of which only the launch or the partitions were checked
         rows = [(_minute(run["analysed_at"]), run["run_id"], run["status"]) for run in job["runs"]]
         show_table(["Analysed", "Run", "Status"], rows)
@@ -175,8 +180,13 @@ def _show_jobs(jobs: list[dict[str, Any]], offenders: list[dict[str, Any]]) -> N
         print(f"And {len(offenders) - _MOST_OFFENDERS:,} more. --json lists them all.")
 
 
-def _status(runs: list[dict[str, Any]]) -> str:
+def _current(runs: list[dict[str, Any]]) -> dict[str, Any]:
     *_, last = (run for run in runs if not run["is_superseded"])
+    return last
+
+
+def _status(runs: list[dict[str, Any]]) -> str:
+    last = _current(runs)
     return str(last["status"]) + " (of a part)" * bool(last["is_partial"])
 
 

@@ -3,16 +3,20 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, Subquery, func, select
+from sqlalchemy import ColumnElement, Connection, Select, Subquery, exists, func, select
 
 from afterrun.core.errors import AfterrunError
 from afterrun.core.findings import some
 from afterrun.diagnosis.summary import Culprit, rows_of
+from afterrun.store import runs
 from afterrun.store.tables.diagnosis import culprit, night
 from afterrun.store.tables.profiles import capture_mark, profiling
 from afterrun.store.tables.runs import by_run, job, run, run_result
 
 MOST_NIGHTS = 14  # that a night is compared with
+
+_SAME_MARK_US = 10  # a profiler's text and its database round differently
+_SAME_PROFILING_S = 600
 
 
 class StoredRun(NamedTuple):
@@ -40,23 +44,26 @@ class Night(NamedTuple):
     run_ids: tuple[int, ...]  # all its analyses, the one that stands for it last
 
 
-def known_night(connection: Connection, result_id: int) -> str | None:
-    """The digest of a night that these captures belong to, with ranks added, lost or mended."""
-    ours, theirs = capture_mark.alias(), capture_mark.alias()
-    shared = (
-        select(theirs.c.result_id, func.count().label("mark_count"))
-        .join_from(ours, theirs, ours.c.mark == theirs.c.mark)
-        .where(ours.c.result_id == result_id)
-        .group_by(theirs.c.result_id)
-        .subquery()
+def known_night(connection: Connection, run_id: int, captured_at: str | None) -> str | None:
+    """The digest of the job's night that these captures are of, with ranks added, lost or mended.
+
+    Nothing that both have may differ, and they must have a mark or their time in common.
+    """
+    result_id = runs.result_of(connection, run_id, "profiles")
+    ours, theirs, reader = capture_mark.alias(), capture_mark.alias(), run_result.alias()
+    pairs = exists().where(
+        (ours.c.result_id == result_id) & (theirs.c.result_id == reader.c.result_id),
+        (ours.c.rank == theirs.c.rank) & (ours.c.trait == theirs.c.trait),
     )
-    own_count = select(func.count()).where(capture_mark.c.result_id == result_id).scalar_subquery()
-    reader = run_result.alias()
+    apart_s = 86_400 * func.abs(func.julianday(night.c.night_at) - func.julianday(captured_at))
+    of_job = select(run.c.run_id).where(run.c.job_id == job_of(connection, run_id))
     query = (
         by_run(night, night.c.digest)
         .join(reader, reader.c.run_id == run_result.c.run_id)
-        .join(shared, shared.c.result_id == reader.c.result_id)
-        .where(2 * shared.c.mark_count >= func.min(own_count, night.c.rank_count))
+        .join(profiling, profiling.c.result_id == reader.c.result_id)
+        .where(run_result.c.run_id.in_(of_job))
+        .where(~pairs.where(func.abs(ours.c.value_us - theirs.c.value_us) > _SAME_MARK_US))
+        .where(pairs | (apart_s <= _SAME_PROFILING_S))
         .order_by(night.c.setup.is_(None), run_result.c.run_id)
     )
     return next((row.digest for row in connection.execute(query.limit(1))), None)
@@ -68,7 +75,7 @@ def analyses(*only: ColumnElement[bool]) -> Subquery:
     An analysis of only some ranks or steps stands for no night.
     """
     is_being_stored = run.c.analysed_at == ""
-    merits = night.c.mode == "all", night.c.rank_count, is_being_stored, run.c.analysed_at
+    merits = night.c.extent, is_being_stored, run.c.analysed_at
     standing = func.row_number().over(
         partition_by=(run.c.job_id, night.c.digest), order_by=[it.desc() for it in merits]
     )
@@ -78,11 +85,19 @@ def analyses(*only: ColumnElement[bool]) -> Subquery:
 
 
 def _superseded(*only: ColumnElement[bool]) -> Select[Any]:
+    """Runs with profiles, but for the one that stands for the latest night, and any part since."""
     each = analyses(*only).c
     latest_first = each.standing, each.night_at.desc(), each.run_id.desc()
     place = func.row_number().over(partition_by=each.job_id, order_by=latest_first)
-    placed = select(each.run_id, place.label("place")).subquery()
-    return select(placed.c.run_id).where(placed.c.place > 1)
+    placed = select(*each["run_id", "job_id", "night_at", "digest"], place.label("place"))
+    latest = placed.subquery().c
+    return (
+        select(run.c.run_id)
+        .join_from(run, run_result)
+        .join(night, night.c.result_id == run_result.c.result_id)
+        .where(latest.place == 1, latest.job_id == run.c.job_id, latest.run_id != run.c.run_id)
+        .where((night.c.night_at <= latest.night_at) | (night.c.digest == latest.digest))
+    )
 
 
 def stored_runs(connection: Connection, job_id: int | None = None) -> list[StoredRun]:
@@ -159,3 +174,9 @@ def timeline(connection: Connection, run_id: int) -> Timeline | None:
         for side in (nights[:place], nights[place + 1 :])
     )
     return Timeline(earlier[-MOST_NIGHTS:], own, later[:MOST_NIGHTS], not place)
+
+
+def analyses_with(connection: Connection, run_id: int) -> tuple[int, ...]:
+    """The other analyses of a run's night, and last the run itself."""
+    nights = timeline(connection, run_id)
+    return nights.own.run_ids if nights else (run_id,)

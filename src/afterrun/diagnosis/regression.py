@@ -1,7 +1,7 @@
 """Whether a run's figures leave the range of its job's usual nights."""
 
 from collections.abc import Mapping, Sequence
-from statistics import median
+from statistics import median, median_low
 from typing import NamedTuple
 
 from sqlalchemy import Connection
@@ -13,7 +13,7 @@ from afterrun.diagnosis.nights import Night
 from afterrun.diagnosis.summary import STEP, Figure, NightRow, figures, number, rows_of
 from afterrun.store.tables.diagnosis import night
 
-_NIGHT_DEVIATIONS = 5  # median absolute ones
+_NIGHT_DEVIATIONS, _BEYOND_WORST = 5, 2  # median absolute deviations
 _STANDARD_ERRORS = 4
 
 
@@ -32,21 +32,25 @@ def departure(now: Figure, earlier: Mapping[Night, Figure], min_percent: float) 
     """Further from the median night than noise would take it. A bad night excuses no later one."""
     sign = 1 if now.unit == "ms" else -1
     values = {it: figure.value for it, figure in earlier.items()}
-    middle = median(values.values())
+    badness = [sign * value for value in values.values()]
+    # The lower medians hold even if half of the nights are bad.
+    middle = median_low(badness)
+    deviation = median_low(abs(each - middle) for each in badness)
     margin = max(
-        # One night shows nothing of how nights differ.
-        middle * min_percent / 100 * (2 if len(values) == 1 else 1),
-        _NIGHT_DEVIATIONS * median(abs(value - middle) for value in values.values()),
+        # Two nights show nothing of how nights differ.
+        abs(middle) * min_percent / 100 * (2 if len(values) <= 2 else 1),
+        # A job that gets worse night after night must not pass for a noisy one.
+        min(_NIGHT_DEVIATIONS * deviation, max(badness) - middle + _BEYOND_WORST * deviation),
         _STANDARD_ERRORS * max(now.error, median(figure.error for figure in earlier.values())),
     )
-    usual = {it: value for it, value in values.items() if sign * (value - middle) <= margin}
-    return Departure(now, usual) if sign * (now.value - middle) > margin else None
+    usual = {it: value for it, value in values.items() if sign * value - middle <= margin}
+    return Departure(now, usual) if sign * now.value - middle > margin else None
 
 
 def regression(
     connection: Connection, own: Night, nights: Sequence[Night]
-) -> tuple[Finding | None, int]:
-    """One finding for all that got worse, and how many figures could be compared."""
+) -> tuple[Finding | None, list[str]]:
+    """One finding for all that got worse, and the figures that could be compared."""
     theirs = {it: figures(connection, it.run_id) for it in nights}
     compared = {
         now: earlier
@@ -56,7 +60,7 @@ def regression(
     percent = NightRow(*rows_of(connection, night, own.run_id)[0]).min_regression_percent
     worse = [it for now, earlier in compared.items() if (it := departure(now, earlier, percent))]
     if not worse:
-        return None, len(compared)
+        return None, [now.name for now in compared]
 
     *_, last = usual = worse[0].usual
     changed = changes(*(circumstances(connection, *it.run_ids) for it in (last, own)))
@@ -83,7 +87,7 @@ def regression(
         changes=[change._asdict() for change in changed],
         earlier_run_id=last.run_id,
     )
-    return finding, len(compared)
+    return finding, [now.name for now in compared]
 
 
 def _listed(items: Sequence[object], most: int = 8) -> str:

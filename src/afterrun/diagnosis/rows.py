@@ -14,7 +14,7 @@ from afterrun.diagnosis.evidence import Evidence
 from afterrun.diagnosis.links import Ends, Flow, classes
 from afterrun.diagnosis.nights import known_night
 from afterrun.diagnosis.patterns import stage_work_ms
-from afterrun.diagnosis.robust import Floats, known, mean, median, standard_error
+from afterrun.diagnosis.robust import Floats, is_recorded, known, mean, median, standard_error
 from afterrun.diagnosis.slow_links import place_of
 from afterrun.diagnosis.summary import (
     STEP,
@@ -81,15 +81,18 @@ def op_kind_rows(connection: Connection, evidence: Evidence) -> list[OpKindSumma
     return sorted(rows, key=lambda row: -row.elapse_ms)
 
 
-def night_row(connection: Connection, evidence: Evidence) -> NightRow:
+def night_row(
+    connection: Connection, run_id: int, evidence: Evidence, flows: Sequence[Flow]
+) -> NightRow:
     timings, about = evidence.timings, evidence.timings.profiling
     setup: list[object] = [about.format, about.least_world_size, about.layout]
     if about.layout is None:  # then other ranks may be other stages, or another job altogether
         setup.append([place.rank for place in timings.places])
     if timings.steps == [None]:  # then the step is as long as the capture happened to be
         setup.append(sum(each.op_count for each in evidence.series.get(0, ())))
-    digest = known_night(connection, timings.result_id) or about.digest
+    digest = known_night(connection, run_id, about.captured_at) or about.digest
     first_seen = select(func.min(night.c.night_at)).where(night.c.digest == digest)
+    recorded = is_recorded(timings.work_ms).sum() + is_recorded(evidence.waits.elapse_ms).sum()
     return NightRow(
         digest,
         about.captured_at
@@ -99,7 +102,7 @@ def night_row(connection: Connection, evidence: Evidence) -> NightRow:
         len(timings.places),
         len(timings.steps),
         known(timings.step_ms),
-        about.mode,
+        int(recorded) + len({flow.ends.src_rank for flow in flows}),
         evidence.thresholds.min_regression_percent,
     )
 

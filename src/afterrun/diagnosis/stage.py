@@ -15,6 +15,7 @@ from afterrun.core.results import Check, StageResult
 from afterrun.diagnosis.nights import timeline
 from afterrun.diagnosis.offenders import offender_findings
 from afterrun.diagnosis.regression import regression
+from afterrun.diagnosis.summary import STEP
 from afterrun.diagnosis.thresholds import Thresholds
 from afterrun.diagnosis.verdict import judge
 from afterrun.store import runs
@@ -48,7 +49,7 @@ def _sparing_the_run(what: str) -> Callable[[Stage[P]], Stage[P]]:
 def diagnose(connection: Connection, run_id: int, thresholds: Thresholds) -> StageResult:
     """What slowed a run that has profiles, and the summaries of its step."""
     result_id = runs.result_of(connection, run_id, "profiles")
-    return StageResult() if result_id is None else judge(connection, result_id, thresholds)
+    return StageResult() if result_id is None else judge(connection, run_id, result_id, thresholds)
 
 
 @_sparing_the_run("earlier nights")
@@ -63,13 +64,14 @@ def look_back(connection: Connection, run_id: int) -> StageResult:
         why = "none yet; to follow a job through several folders, name it"
         why = why if nights.is_first else "none yet with this layout and these ranks"
         return StageResult(findings, [Check(name, False, why)])
-    finding, figure_count = regression(connection, nights.own, nights.earlier)
-    note = (
-        f"{counted(figure_count, 'figure')} in common with {counted(len(nights.earlier), 'night')}"
-    )
-    return StageResult(
-        [finding, *findings] if finding else findings, [Check(name, figure_count > 0, note)]
-    )
+    finding, compared = regression(connection, nights.own, nights.earlier)
+    earlier = counted(len(nights.earlier), "night")
+    checks = [
+        Check(name, bool(compared), f"{counted(len(compared), 'figure')} in common with {earlier}")
+    ]
+    if compared and STEP not in compared:
+        checks.append(Check(f"step time against {name}", False, "this night or those have none"))
+    return StageResult([finding, *findings] if finding else findings, checks)
 
 
 def later_runs(connection: Connection, run_id: int) -> list[int]:

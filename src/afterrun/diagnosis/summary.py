@@ -63,7 +63,7 @@ class NightRow(NamedTuple):
     rank_count: int
     step_count: int
     step_ms: float | None
-    mode: str
+    extent: int
     min_regression_percent: float
 
 

@@ -15,7 +15,9 @@ from afterrun.diagnosis.thresholds import Thresholds
 
 
 @np.errstate(all="ignore")  # NaN stands for what was not recorded, and is meant to spread
-def judge(connection: Connection, result_id: int, thresholds: Thresholds) -> StageResult:
+def judge(
+    connection: Connection, run_id: int, result_id: int, thresholds: Thresholds
+) -> StageResult:
     evidence = gather(connection, result_id, thresholds)
     flows = load_flows(connection, evidence.timings)
     links = slow_links.find_slow_links(evidence, flows)
@@ -61,7 +63,7 @@ def judge(connection: Connection, result_id: int, thresholds: Thresholds) -> Sta
         "rank_summary": rows.rank_rows(evidence, set(slow_columns)),
         "link_summary": list(rows.link_rows(flows, slow_ends)),
         "op_kind_summary": rows.op_kind_rows(connection, evidence),
-        "night": [rows.night_row(connection, evidence)],
+        "night": [rows.night_row(connection, run_id, evidence, flows)],
         "night_figure": list(rows.figure_rows(evidence, flows)),
         "culprit": [rows.culprit_row(evidence, finding) for finding in (*of_ranks, *of_links)],
     }

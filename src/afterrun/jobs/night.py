@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,8 +16,9 @@ from afterrun.jobs.glance import Glance, glance
 from afterrun.jobs.job import NothingFoundError
 from afterrun.jobs.record import settled_runs
 from afterrun.jobs.resources import Resources
+from afterrun.store import database
 from afterrun.store.location import home, report_folder, report_path, work_folder
-from afterrun.store.runs import Run
+from afterrun.store.runs import Run, load_run
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,17 @@ def real_folder(folder: Path, root: Path, scope: Scope) -> Path:
 
 def night_of(run: Run) -> JobNight:
     return JobNight(run.job, run.folder, run.run_id, run.findings)
+
+
+def as_stored(store: Path, nights: Sequence[JobNight]) -> list[JobNight]:
+    """A folder that ran later may hold an earlier night of a job, and so revise its verdict."""
+    if not any(night.run_id for night in nights):
+        return list(nights)
+    with database.reading(store) as connection:
+        return [
+            replace(it, findings=load_run(connection, it.run_id).findings) if it.run_id else it
+            for it in nights
+        ]
 
 
 def failed_night(folder: Path, error: BaseException) -> JobNight:

@@ -14,6 +14,7 @@ from afterrun.jobs.fingerprint import fingerprint
 from afterrun.jobs.job import Job
 from afterrun.jobs.work import Outcome
 from afterrun.store import bulk, database, runs
+from afterrun.store.location import report_path
 from afterrun.store.runs import Run
 
 
@@ -46,7 +47,14 @@ def record(store: Path, job: Job, outcomes: Sequence[Outcome]) -> Run:
             meanwhile.submit(import_module, "afterrun.diagnosis.stage")
         is_repeat = not any(outcome.result for outcome in outcomes)
         run_id = runs.settled_run(connection, job.identity, job.state.digest) if is_repeat else None
-        return runs.end_run(connection, run_id or _write(connection, job, outcomes))
+        run_id, revised = (run_id, []) if run_id else _write(connection, job, outcomes)
+        run = runs.end_run(connection, run_id)
+    for other in revised:
+        if (path := report_path(store, other)).exists():
+            from afterrun.report.page import write_report
+
+            write_report(store, other, path)
+    return run
 
 
 def _folded(outcome: Outcome) -> Outcome:
@@ -58,7 +66,8 @@ def _folded(outcome: Outcome) -> Outcome:
     return outcome
 
 
-def _write(connection: Connection, job: Job, outcomes: Sequence[Outcome]) -> int:
+def _write(connection: Connection, job: Job, outcomes: Sequence[Outcome]) -> tuple[int, list[int]]:
+    """The run, and those of later nights whose comparison it has revised."""
     run_id = runs.begin_run(connection, job.identity, job.name, str(job.folder), job.state.digest)
 
     def add(outcome: Outcome) -> None:
@@ -77,14 +86,16 @@ def _write(connection: Connection, job: Job, outcomes: Sequence[Outcome]) -> int
     told = runs.load_run(connection, run_id).findings
     if untold := [finding for finding in job.findings if not _is_told(finding, told)]:
         add(own("inspection", StageResult(untold)))
-    if runs.has_profiles(connection, run_id):
-        from afterrun.diagnosis.stage import diagnose, later_runs, look_back
+    if not runs.has_profiles(connection, run_id):
+        return run_id, []
+    from afterrun.diagnosis.stage import diagnose, later_runs, look_back
 
-        add(own("diagnosis", diagnose(connection, run_id, job.config.thresholds)))
-        add(own("history", look_back(connection, run_id)))
-        for later in later_runs(connection, run_id):
-            runs.revise_result(connection, later, "history", look_back(connection, later))
-    return run_id
+    add(own("diagnosis", diagnose(connection, run_id, job.config.thresholds)))
+    add(own("history", look_back(connection, run_id)))
+    revised = later_runs(connection, run_id)
+    for later in revised:
+        runs.revise_result(connection, later, "history", look_back(connection, later))
+    return run_id, revised
 
 
 def _is_told(finding: Finding, told: Iterable[Finding]) -> bool:

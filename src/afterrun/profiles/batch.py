@@ -49,7 +49,7 @@ class BatchRead:
     facts: Mapping[int, RankFacts]
     contents: Mapping[int, frozenset[str]]
     uses: tuple[Use, ...]
-    totals: Mapping[int, tuple[float, ...]]  # a few sums by which the same data is known again
+    traits_us: Mapping[int, Mapping[str, float | None]]  # by which a capture is known again
 
 
 def read_batch(batch: Batch) -> BatchRead:
@@ -117,9 +117,13 @@ def _summary(path: Path, shard: sqlite3.Connection, facts: dict[int, RankFacts])
         "  max(max(src_position, dst_position) % 4294967295)"
         " FROM link GROUP BY 1, 2, 3"
     )
-    totals = shard.execute(
-        "SELECT rank, round(total(duration_us), -1), round(total(communication_us), -1)"
-        " FROM step_time GROUP BY 1"
+    # The first step's, since a file that was cut short still has them.
+    firsts = shard.execute(
+        "SELECT rank, step, sum(duration_us), sum(communication_us), sum(wait_us)"
+        " FROM step_time GROUP BY 1, 2 ORDER BY step DESC"
     )
-    sums = {rank: tuple(values) for rank, *values in totals}
-    return BatchRead(path, facts, contents, tuple(map(Use._make, uses)), sums)
+    traits_us = {
+        rank: {f"duration {step}": duration, f"communication {step}": talk, f"wait {step}": wait}
+        for rank, step, duration, talk, wait in firsts
+    }
+    return BatchRead(path, facts, contents, tuple(map(Use._make, uses)), traits_us)

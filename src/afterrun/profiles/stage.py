@@ -63,7 +63,9 @@ class CaptureRow(NamedTuple):
 
 
 class MarkRow(NamedTuple):
-    mark: str
+    rank: int
+    trait: str
+    value_us: float
 
 
 class RankRow(NamedTuple):
@@ -147,7 +149,7 @@ def combine(plan: Plan, salvaged: Sequence[Sequence[BatchRead]]) -> StageResult:
         json.dumps(layout) if layout else None,
         max(filter(None, map(captured_at, captures)), default=None),
         ",".join({name: 0 for found in facts.values() for name in found.transports}) or None,
-        _digest(marks or [capture.source.path for capture in captures]),
+        _digest(marks, captures),
     )
     group_table, members = group_rows(groups)
     rows: dict[str, Sequence[Any]] = {
@@ -266,12 +268,18 @@ def _checks(
 
 
 def _marks(captures: Sequence[Capture], reads: Sequence[BatchRead]) -> Iterator[MarkRow]:
-    """Not from paths: a copied folder is the same night. A date also outlasts a damaged file."""
-    totals = {rank: sums for read in reads for rank, sums in read.totals.items()}
+    """From content, not paths: a copied or renamed folder is still the same night."""
+    traits_us = {rank: own for read in reads for rank, own in read.traits_us.items()}
     for capture in captures:
-        if trait := capture.ended_at_s or capture.named_at_s or totals.get(capture.rank or 0):
-            yield MarkRow(_digest((capture.rank, trait)))
+        rank, dates_s = (
+            capture.rank or 0,
+            {"ended": capture.ended_at_s, "named": capture.named_at_s},
+        )
+        yield from (MarkRow(rank, trait, at_s * 1e6) for trait, at_s in dates_s.items() if at_s)
+        yield from (MarkRow(rank, trait, us) for trait, us in traits_us.get(rank, {}).items() if us)
 
 
-def _digest(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:20]
+def _digest(marks: Sequence[MarkRow], captures: Sequence[Capture]) -> str:
+    rounded = [(rank, trait, round(value_us, -1)) for rank, trait, value_us in marks]
+    known_by: object = rounded or [capture.source.path for capture in captures]
+    return hashlib.sha256(ascii(known_by).encode()).hexdigest()[:32]

@@ -49,13 +49,13 @@ op_kind_summary = result_table(
 
 night = result_table(
     "night",
-    column("digest", Text, "Equal for analyses that have most of their captures in common"),
+    column("digest", Text, "Equal for analyses of the same profiling"),
     column("night_at", Text, "When the captures were made, or else first analysed; ISO 8601"),
     column("setup", Text, "Equal for nights that can be compared; NULL if filtered", optional=True),
     column("rank_count", Integer, "Ranks that were read"),
     column("step_count", Integer, "Steps that were compared"),
     measured("step_ms", "The median step"),
-    column("mode", Text, "`all`, `communication_time` or `communication_matrix`"),
+    column("extent", Integer, "Ranks with step times, plus those with operators and with links"),
     column("min_regression_percent", Float, "The threshold by which it is judged"),
 )
 

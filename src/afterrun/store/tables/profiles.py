@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Boolean, Column, Float, Index, Integer, Select, Text, and_, func
+from sqlalchemy import Boolean, Column, Float, Integer, Select, Text, and_, func
 
 from afterrun.store.tables.base import View, column, derived, measured, result_table
 from afterrun.store.tables.runs import by_run
@@ -36,9 +36,11 @@ profiling = result_table(
 
 capture_mark = result_table(
     "capture_mark",
-    column("mark", Text, "Equal for one rank's capture in any analysis, copied or mended"),
+    _rank(),
+    column("trait", Text, "A date of the capture, or a time of its first step"),
+    column("value_us", Float, "Equal in any analysis of the capture, copied or mended"),
+    key=("rank", "trait"),
 )
-Index("capture_mark_by_mark", capture_mark.c.mark)
 
 capture = result_table(
     "capture",

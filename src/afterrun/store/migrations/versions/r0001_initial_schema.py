@@ -47,18 +47,16 @@ def upgrade() -> None:
     op.create_table(
         "capture_mark",
         sa.Column("result_id", sa.Integer(), nullable=False),
-        sa.Column("position", sa.Integer(), nullable=False),
-        sa.Column("mark", sa.Text(), nullable=False),
+        sa.Column("rank", sa.Integer(), nullable=False),
+        sa.Column("trait", sa.Text(), nullable=False),
+        sa.Column("value_us", sa.Float(), nullable=False),
         sa.ForeignKeyConstraint(
             ["result_id"],
             ["result.result_id"],
         ),
-        sa.PrimaryKeyConstraint("result_id", "position"),
+        sa.PrimaryKeyConstraint("result_id", "rank", "trait"),
         sqlite_with_rowid=False,
     )
-    with op.batch_alter_table("capture_mark", schema=None) as batch_op:
-        batch_op.create_index("capture_mark_by_mark", ["mark"], unique=False)
-
     op.create_table(
         "comm_group",
         sa.Column("result_id", sa.Integer(), nullable=False),
@@ -195,7 +193,7 @@ def upgrade() -> None:
         sa.Column("rank_count", sa.Integer(), nullable=False),
         sa.Column("step_count", sa.Integer(), nullable=False),
         sa.Column("step_ms", sa.Float(), nullable=True),
-        sa.Column("mode", sa.Text(), nullable=False),
+        sa.Column("extent", sa.Integer(), nullable=False),
         sa.Column("min_regression_percent", sa.Float(), nullable=False),
         sa.ForeignKeyConstraint(
             ["result_id"],

@@ -106,7 +106,7 @@ def test_a_lasting_regression_keeps_its_cause(store):
         stored(store, night(day) | variable("200"))
     stored(store, night(4, 110) | variable("16"))
     (finding,) = stored(store, night(5, 109) | variable("16")).findings
-    assert "last 1 night too. Changed since run 4: HCCL_BUFFSIZE: 200 -> 16" in finding.message
+    assert "for 2 nights. Changed since run 4: HCCL_BUFFSIZE: 200 -> 16" in finding.message
 
 
 def test_a_night_keeps_the_settings_that_any_of_its_analyses_recorded(store):

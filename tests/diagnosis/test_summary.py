@@ -64,3 +64,9 @@ def test_a_real_light_stage_waits_for_the_heavy_one(samples, load):
     with database.reading(loaded.store) as connection:
         light, _ = summary.stage_summaries(connection, loaded.run.run_id)
     assert light.waiting_ms > 0.9 * light.communication_ms
+
+
+def test_the_stages_of_a_legacy_job_are_told_apart_by_their_operators(samples, load):
+    findings = load(samples / "legacy/legacy-2x2-rearranged/run").run.findings
+    verdicts = {finding.code for finding in findings} - {"unmapped-links", "incomplete-capture"}
+    assert verdicts == {"stage-imbalance"}

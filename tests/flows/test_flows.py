@@ -81,6 +81,16 @@ def test_a_night_goes_on_past_broken_jobs_and_skips_unchanged_ones(tmp_path, sto
     assert "run-2.html" in store.with_name("results-reports").joinpath("index.html").read_text()
 
 
+def test_a_night_tells_of_a_regression_that_a_later_folder_reveals(tmp_path):
+    slower = replace(SMALL, layer_ms=2 * SMALL.layer_ms, started_at_s=SMALL.started_at_s + 86_400)
+    for folder, job in (("day9", SMALL), ("day10", slower)):
+        write_job(tmp_path / "jobs" / folder, job)
+        (tmp_path / "jobs" / folder / "afterrun.toml").write_text("name = 'llama'")
+    options = Options(store=str(tmp_path / "store.db"), workers=1)
+    nights = nightly(str(tmp_path / "jobs"), 0, 0, options)
+    assert [codes(each) for each in nights] == [{"regression"}, set()]
+
+
 def test_a_job_that_is_still_being_written_waits(tmp_path, night):
     write_job(tmp_path / "jobs/a", SMALL)
     waiting = night(quiet_minutes=10)["a"]

@@ -127,9 +127,19 @@ def test_a_repeat_is_harmless_and_follows_the_source(root, out, pool):
     (out / "profiler/.DS_Store").touch()
     run(root, out, pool)
     assert snapshot(out) == first
-    shutil.rmtree(root / "cluster_profiler/1")
+    (host_folder(root, 2) / "hccl_raw_0.csv").write_bytes(b"collected again")
     run(root, out, pool)
-    assert (copies(out), os.listdir(out)) == (expected([0, 1]), ["profiler"])
+    assert (out / "profiler/hccl_raw_0.csv").read_bytes() == b"collected again"
+    assert os.listdir(out) == ["profiler"]
+
+
+def test_a_repeat_keeps_the_last_copy_of_what_the_source_has_lost(root, out, pool):
+    run(root, out, pool)
+    first = snapshot(out)
+    shutil.rmtree(root / "cluster_profiler/1")
+    with pytest.raises(AfterrunError, match="files that the source no longer has"):
+        run(root, out, pool)
+    assert snapshot(out) == first
 
 
 @pytest.mark.parametrize(

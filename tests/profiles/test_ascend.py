@@ -129,6 +129,12 @@ def test_a_selection_filters_everything_and_says_so(tmp_path, load, form):
         ("text", "step_trace_time.csv", lambda raw: raw.replace(b",11,", b",10,")),
         ("text", "step_trace_time.csv", lambda raw: raw.replace(b",11,", b",11,-")),
         ("db", "analysis.db", lambda raw: b""),
+        ("db", "analysis.db", lambda raw: raw[:-10]),
+        (
+            "text",
+            "communication.json",
+            lambda raw: raw.replace(b'se Time(ms)": ', b'se Time(ms)": -'),
+        ),
         ("db", "ascend_pytorch_profiler_3.db", lambda raw: b"no database" * 20),
     ],
 )
@@ -146,6 +152,7 @@ def test_a_damaged_file_is_named_and_costs_no_other(tmp_path, load, form, name, 
     "script",
     [
         "UPDATE CommAnalyzerTime SET elapse_time = 'long' WHERE rowid = 9",
+        "UPDATE CommAnalyzerTime SET elapse_time = -1 WHERE rowid = 9",
         "UPDATE CommAnalyzerMatrix SET transit_size = 'big' WHERE rowid = 9",
         "ALTER TABLE CommAnalyzerTime DROP COLUMN wait_time",
     ],
@@ -278,3 +285,18 @@ def test_mutated_files_end_in_findings(tmp_path, load, form, seed):
     loaded = load(tmp_path)
     assert loaded.read_ranks or "several-jobs" in loaded.codes
     assert all(finding.subject["path"] for finding in loaded.findings("unreadable-file"))
+
+
+@pytest.mark.parametrize(
+    ("script", "told"),
+    [
+        ("DELETE FROM CommAnalyzerTime WHERE step = 'step11'", "No operators for step 11"),
+        ("DELETE FROM CommAnalyzerMatrix WHERE step = 'step11'", "No link matrices for step 11"),
+        ("DROP TABLE CommAnalyzerBandwidth", "No operator has a size"),
+    ],
+)
+def test_a_rank_that_lacks_part_of_its_communication_is_named(tmp_path, load, script, told):
+    edit_database(write_job(tmp_path, SMALL, "db")[3] / OUTPUT / "analysis.db", script)
+    (finding,) = load(tmp_path).findings("incomplete-capture")
+    assert finding.message.startswith(told)
+    assert finding.subject == {"ranks": [3]}

@@ -113,7 +113,7 @@ def test_equal_partitions_share_a_row_and_the_worst_come_first(tmp_path):
     ("sample", "sections"),
     [
         ("ascend/pt4-text", PROFILED),
-        ("legacy/legacy-2x2-rearranged", PROFILED),
+        ("legacy/legacy-2x2-rearranged", ["step", "links", "operators"]),
         ("torch/gloo-4rank/slow-rank2", ["step", "lateness", "operators"]),
     ],
 )

@@ -66,7 +66,7 @@ def regression(
     changed = changes(*(circumstances(connection, *it.run_ids) for it in (last, own)))
     message = f"Slower than on {counted(len(usual), 'earlier night')}: {_listed(worse)}."
     if since := sum(it.night_at > last.night_at for it in compared[worse[0].now]):
-        message += f" It was slow on the last {counted(since, 'night')} too."
+        message += f" It has been slow for {since + 1:,} nights."
     if newly_slow := sorted(set(map(str, own.culprits)) - set(map(str, last.culprits))):
         message += f" Newly slow: {some(newly_slow)}."
     if changed:

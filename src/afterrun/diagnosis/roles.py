@@ -70,11 +70,11 @@ def _marks(connection: Connection, timings: Timings, series: Sequence[Series]) -
     count = len(timings.places)
     exchanging: dict[str | None, set[int]] = defaultdict(set)
     gathering: dict[str | None, set[int]] = defaultdict(set)
-    sent: list[Counter[str]] = [Counter() for _ in range(count)]
+    counts: list[Counter[str]] = [Counter() for _ in range(count)]
     for each in series:
         (exchanging if each.is_p2p else gathering)[each.group_key].add(each.column)
-        if each.is_p2p:
-            sent[each.column][each.op_kind] += each.op_count
+        if each.is_p2p or each.group_key is None:  # with no groups, only counts tell stages apart
+            counts[each.column][each.op_kind] += each.op_count
     if not exchanging:
         return [()] * count
     parts = [group for group in gathering.values() if 1 < len(group) < count]
@@ -100,7 +100,7 @@ def _marks(connection: Connection, timings: Timings, series: Sequence[Series]) -
     marks: list[Hashable] = [
         (component, tuple(positions[place.rank]), frozenset(kinds.items()))
         for component, place, kinds in zip(
-            _components(count, within), timings.places, sent, strict=True
+            _components(count, within), timings.places, counts, strict=True
         )
     ]
     # A rank with no operators is of its neighbours' stage, if they agree.

@@ -71,16 +71,16 @@ def _as_text(path: Path | str) -> str:
     return os.fsencode(path).decode(errors="replace")
 
 
-def require_replaceable(folder: Path, source: Path | None) -> None:
-    """Refuse unless `folder` is absent, empty, or our unchanged conversion of `source` (or any)."""
+def require_replaceable(folder: Path, plan: Plan | None) -> None:
+    """Refuse unless `folder` is absent, empty, or a conversion that `plan` (or any) can redo."""
     if not os.path.lexists(folder):
         return
-    if cause := _why_not_ours(folder, source):
+    if cause := _why_not_ours(folder, plan):
         advice = "Move it away, or choose another destination."
         raise AfterrunError(f"{folder} {cause}, so it was left as it is. {advice}")
 
 
-def _why_not_ours(folder: Path, source: Path | None) -> str | None:
+def _why_not_ours(folder: Path, plan: Plan | None) -> str | None:
     if folder.is_symlink() or not folder.is_dir():
         return "is a link or a file"
     names = sorted(name for name in os.listdir(folder) if not name.startswith(("._", ".DS_Store")))
@@ -97,9 +97,22 @@ def _why_not_ours(folder: Path, source: Path | None) -> str | None:
         ]
     except UnreadableFileError:
         return f"holds files that are not from an earlier conversion ({some(names, 3)})"
-    if source and manifest.source != _as_text(source):
+    if plan and manifest.source != _as_text(plan.root):
         return f"holds the conversion of another profile, {manifest.source}"
-    return f"has files added or changed since its conversion ({some(foreign)})" if foreign else None
+    if foreign:
+        return f"has files added or changed since its conversion ({some(foreign)})"
+    if plan and (orphans := _only_copies(manifest, plan, set(names))):
+        return f"has files that the source no longer has ({some(orphans, 3)})"
+    return None
+
+
+def _only_copies(manifest: Manifest, plan: Plan, names: set[str]) -> list[str]:
+    dropped = names - {copy.target for copy in plan.copies}
+    return [
+        entry.target
+        for entry in manifest.files
+        if entry.target in dropped and entry.source and not (plan.root / entry.source).exists()
+    ]
 
 
 def _checksum(path: Path) -> str:

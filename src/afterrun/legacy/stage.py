@@ -33,7 +33,7 @@ def convert(plan: Plan, destination: Path, pool: Pool, *, any_source: bool = Fal
     if destination.is_relative_to((plan.root / CLUSTER).resolve()):
         raise AfterrunError(f"{destination} lies within the source. Choose another destination.")
     try:
-        require_replaceable(target, None if any_source else plan.root)
+        require_replaceable(target, None if any_source else plan)
         with scratch_folder(destination) as scratch:
             result = _build(plan, scratch / PROFILER, pool)
             if target.exists():

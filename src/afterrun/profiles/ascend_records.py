@@ -1,17 +1,20 @@
 """The records and columns of Ascend's files, declared once for reading and for writing."""
 
-from msgspec import Struct, field
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
 
 TIME_KEY, TRAFFIC_KEY = "Communication Time Info", "Communication Bandwidth Info"
 SIZE_KEY = "Transit Size(MB)"
 
 # Most values are written `0`, and as integers those cost no allocation.
 Number = int | float | None
+Duration = Annotated[int, Meta(ge=0)] | Annotated[float, Meta(ge=0)] | None
 
 
 class TimeInfo(Struct, gc=False, omit_defaults=True):
     start_us: Number = field(default=None, name="Start Timestamp(us)")
-    elapse_ms: Number = field(default=None, name="Elapse Time(ms)")
+    elapse_ms: Duration = field(default=None, name="Elapse Time(ms)")
     transit_ms: Number = field(default=None, name="Transit Time(ms)")
     wait_ms: Number = field(default=None, name="Wait Time(ms)")
     synchronization_ms: Number = field(default=None, name="Synchronization Time(ms)")

@@ -1,7 +1,7 @@
 """The unit of work: reading some ranks into one shard."""
 
 import sqlite3
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -41,13 +41,16 @@ class Use(NamedTuple):
     highest_position: int | None
 
 
+Contents = Mapping[int, Mapping[str, Set[int | None]]]
+
+
 @dataclass(frozen=True)
 class BatchRead:
-    """`contents` names, for each rank, the tables in which it has rows."""
+    """`contents` has, for each rank, the tables in which it has rows, and their steps."""
 
     shard: Path | None
     facts: Mapping[int, RankFacts]
-    contents: Mapping[int, frozenset[str]]
+    contents: Contents
     uses: tuple[Use, ...]
     traits_us: Mapping[int, Mapping[str, float | None]]  # by which a capture is known again
 
@@ -77,7 +80,7 @@ def salvage(batch: Batch, outcome: BatchRead | Lost, pool: Pool) -> list[BatchRe
     if len(batch.captures) == 1:
         (rank,) = batch.captures
         facts = RankFacts(findings=(outcome.finding(f"Reading rank {rank}", rank=rank),))
-        return [BatchRead(None, {rank: facts}, {rank: frozenset()}, (), {})]
+        return [BatchRead(None, {rank: facts}, {rank: {}}, (), {})]
     singles = [
         replace(batch, captures={rank: capture}, shard=batch.shard.with_suffix(f".{rank}"))
         for rank, capture in batch.captures.items()
@@ -99,10 +102,13 @@ def without(read: BatchRead, ranks: Collection[int]) -> BatchRead:
 
 
 def _summary(path: Path, shard: sqlite3.Connection, facts: dict[int, RankFacts]) -> BatchRead:
-    contents: dict[int, frozenset[str]] = dict.fromkeys(facts, frozenset())
-    for table in ("step_time", "op_series", "link"):
-        for (rank,) in shard.execute(f"SELECT DISTINCT rank FROM {table}"):
-            contents[rank] |= {table}
+    contents: dict[int, dict[str, set[int | None]]] = {rank: {} for rank in facts}
+    moved = "SELECT 1 FROM op_traffic WHERE (rank, series) = (own.rank, own.series)"
+    sources = {table: table for table in ("step_time", "op_series", "link")}
+    sources["op_traffic"] = f"op_series AS own WHERE EXISTS ({moved})"
+    for table, source in sources.items():
+        for rank, step in shard.execute(f"SELECT DISTINCT rank, step FROM {source}"):
+            contents[rank].setdefault(table, set()).add(step)
     devices = "SELECT rank, min(device) FROM step_time GROUP BY 1 HAVING min(device) = max(device)"
     for rank, device in shard.execute(devices):
         if facts[rank].device is None:

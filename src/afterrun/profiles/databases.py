@@ -19,6 +19,9 @@ def attach(connection: sqlite3.Connection, path: Path) -> set[str]:
         raise UnreadableFileError(path, f"part of its data is still in {log.name}", advice)
     # As immutable, it takes no lock and leaves no journal in a folder that is not ours.
     connection.execute("ATTACH ? AS source", (f"{path.as_uri()}?mode=ro&immutable=1",))
+    # SQLite reads the missing end of a last page as zeros, and reports nothing.
+    if path.stat().st_size % connection.execute("PRAGMA source.page_size").fetchone()[0]:
+        raise ValueError("it is cut short")
     query = "SELECT name FROM source.sqlite_master WHERE type = 'table' AND rootpage > 0"
     return {name for (name,) in connection.execute(query)}
 

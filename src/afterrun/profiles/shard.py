@@ -167,9 +167,10 @@ class RankWriter:
         # Any column of SQLite can hold text, which sorts after every number.
         numeric = [name for name in fields if row_type.__annotations__[name] is not str]
         is_odd = " OR ".join(f"{name} > 1e18" for name in numeric)
+        is_odd += " OR elapse_ms < 0" * ("elapse_ms" in fields)
         query = f"SELECT 1 FROM {table} WHERE rank = {self.rank} AND ({is_odd})"
         if self.shard.execute(query).fetchone():
-            raise ValueError("a time or a size in it is not a number")
+            raise ValueError("a time or a size in it is not a number, or a duration is negative")
 
     @contextmanager
     def part(self, path: Path) -> Iterator[None]:

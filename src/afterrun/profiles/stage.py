@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 from afterrun.core.errors import AfterrunError
 from afterrun.core.findings import Finding, counted, named, spans
-from afterrun.core.results import Check, StageResult
+from afterrun.core.results import StageResult
 from afterrun.core.workers import usable_cores
 from afterrun.launch.rank_table import Placement, compare_with_profiled
 from afterrun.profiles import codes
-from afterrun.profiles.batch import Batch, BatchRead, without
+from afterrun.profiles.batch import Batch, BatchRead, Contents, without
 from afterrun.profiles.choice import Choice, captured_at, reconsidered
+from afterrun.profiles.completeness import content_checks, incomplete
 from afterrun.profiles.groups import group_rows, memberships, name_link_ends
 from afterrun.profiles.inputs import (
     ProfileInputs,
@@ -28,8 +29,6 @@ from afterrun.profiles.inputs import (
 )
 from afterrun.profiles.layout import Grid, grid_of, stages
 from afterrun.profiles.model import Capture, RankFacts
-
-_CONTENTS = {"step_time": "step times", "op_series": "operators", "link": "link matrices"}
 
 
 @dataclass(frozen=True)
@@ -114,7 +113,7 @@ def combine(plan: Plan, salvaged: Sequence[Sequence[BatchRead]]) -> StageResult:
     )
     least = max([numbered, *(group.least_size for group in groups)])
     findings += [*roster_findings(roster), *missing_ranks(roster, numbered, least)]
-    findings += [*_incomplete(contents, facts), *_filtered(plan.selection, facts)]
+    findings += [*incomplete(contents, facts), *_filtered(plan.selection, facts)]
 
     shards = [read.shard for read in reads if read.shard]
     with ThreadPoolExecutor(usable_cores()) as threads:  # SQLite works outside Python's lock
@@ -160,7 +159,9 @@ def combine(plan: Plan, salvaged: Sequence[Sequence[BatchRead]]) -> StageResult:
         "comm_group": group_table,
         "group_member": members,
     }
-    return StageResult(findings, list(_checks(contents, least, roster.world_size)), rows, shards)
+    return StageResult(
+        findings, list(content_checks(contents, least, roster.world_size)), rows, shards
+    )
 
 
 def _one_profiling(roster: Roster, reads: list[BatchRead]) -> tuple[Roster, list[BatchRead]]:
@@ -195,7 +196,7 @@ def _rank_rows(
     count: int,
     roster: Roster,
     facts: Mapping[int, RankFacts],
-    contents: Mapping[int, frozenset[str]],
+    contents: Contents,
     grid: Grid | None,
     stage_of: Mapping[int, int],
 ) -> Iterator[RankRow]:
@@ -222,29 +223,6 @@ def _rank_rows(
         )
 
 
-def _incomplete(
-    contents: Mapping[int, frozenset[str]], facts: Mapping[int, RankFacts]
-) -> Iterator[Finding]:
-    """Ranks that silently lack what others have. A damaged file has its own finding."""
-    sound = [
-        rank for rank in contents if not any(f.severity == "error" for f in facts[rank].findings)
-    ]
-    if empty := [rank for rank in sound if not contents[rank]]:
-        yield codes.INCOMPLETE_CAPTURE(
-            f"No results in the capture of {named('rank', empty)}.", ranks=empty
-        )
-    steps = frozenset[int]().union(*(facts[rank].steps for rank in sound))
-    if short := [rank for rank in sound if frozenset() < facts[rank].steps < steps]:
-        absent = spans(step for rank in short for step in steps - facts[rank].steps)
-        message = f"The capture of {named('rank', short)} lacks steps that others have: {absent}."
-        yield codes.INCOMPLETE_CAPTURE(message, ranks=short)
-    for table, what in _CONTENTS.items():
-        lacking = [rank for rank in sound if contents[rank] and table not in contents[rank]]
-        if lacking and any(table in tables for tables in contents.values()):
-            message = f"No {what} in the capture of {named('rank', lacking)}, unlike the others."
-            yield codes.INCOMPLETE_CAPTURE(message, ranks=lacking)
-
-
 def _filtered(selection: Selection, read: Iterable[int]) -> Iterator[Finding]:
     if selection.ranks:
         message = f"The analysis is of {named('rank', selection.ranks)} only, as was asked."
@@ -256,15 +234,6 @@ def _filtered(selection: Selection, read: Iterable[int]) -> Iterator[Finding]:
         yield codes.PARTIAL_ANALYSIS(
             f"Only step {selection.step} was asked for.", step=selection.step
         )
-
-
-def _checks(
-    contents: Mapping[int, frozenset[str]], least: int, size: int | None
-) -> Iterator[Check]:
-    for table, what in _CONTENTS.items():
-        count = sum(table in tables for tables in contents.values())
-        extent = f"{count:,} of {'' if size else 'at least '}{counted(least, 'rank')}"
-        yield Check(what, count > 0, extent if count else "none were recorded or asked for")
 
 
 def _marks(captures: Sequence[Capture], reads: Sequence[BatchRead]) -> Iterator[MarkRow]:

@@ -25,7 +25,7 @@ from afterrun.simulate.scenario import Scenario
 from afterrun.simulate.timeline import play
 from benchmarks.measure import Figure
 
-SEEDS = range(40_000, 40_900)  # the method was tuned on lower seeds
+SEEDS = range(50_000, 50_900)  # the method was tuned on lower seeds
 MIN_COST = 0.03  # of a step
 
 RANK_FAULTS = ("slower", "late at each operator", "late once a step", "two ranks", "a host")

@@ -55,6 +55,11 @@ def test_one_stage_of_two_shows_no_balance(tmp_path):
     assert (check.is_made, check.note) == (False, "1 of 2 stages have times")
 
 
+def test_one_of_two_pipelines_may_have_had_a_heavy_batch(tmp_path):
+    run = analysed(tmp_path, Scenario(tp=1, dp=2, pp=2, steps=1, slow_ranks={1: 1.2, 3: 1.2}))
+    assert [finding.code for finding in run.findings] == ["uneven-load"]
+
+
 def test_a_replica_that_fills_two_hosts_may_have_had_a_heavy_batch(tmp_path):
     heavy = dict.fromkeys(range(8, 16), 1.2)
     job = Scenario(tp=8, dp=2, pp=1, steps=1, devices_per_host=4, slow_ranks=heavy)

@@ -112,7 +112,8 @@ def _may_be_a_batch(evidence: Evidence, suspects: Sequence[Suspect]) -> bool:
     error_ms = float(steps_ms.std(ddof=1)) / math.sqrt(len(steps_ms)) if len(steps_ms) > 1 else None
     groups = _batch_groups(evidence)
     are_groups = _is_made_of(columns, groups)
-    if are_groups and stage_count > 1 and len(steps_ms) < FEWEST_STEPS:
+    is_replica = are_groups or _is_one_pipeline_of_few(evidence, suspects)
+    if is_replica and stage_count > 1 and len(steps_ms) < FEWEST_STEPS:
         return True  # slow hardware does not follow a replica from stage to stage
     if error_ms is not None and steps_ms.mean() >= sigmas_needed(1, len(steps_ms) - 1) * error_ms:
         return False
@@ -120,6 +121,13 @@ def _may_be_a_batch(evidence: Evidence, suspects: Sequence[Suspect]) -> bool:
         return stage_count > 2 and error_ms is None
     is_moving_together = error_ms is not None and error_ms > 2 * suspects[0].error_ms
     return is_moving_together or stage_count > 1 or not _are_odd_hosts(evidence, suspects, groups)
+
+
+def _is_one_pipeline_of_few(evidence: Evidence, suspects: Sequence[Suspect]) -> bool:
+    """Whether they have one place in their stages, with too few peers to show how batches vary."""
+    members, stage_of = evidence.roles.members, evidence.roles.stage_of
+    places = {int(np.searchsorted(members[stage_of[it.column]], it.column)) for it in suspects}
+    return len(places) == 1 and all(len(it.peers) <= 2 for it in suspects)
 
 
 def _are_odd_hosts(

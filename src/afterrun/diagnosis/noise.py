@@ -23,10 +23,11 @@ from afterrun.diagnosis.robust import (
 
 # Shares of a step.
 _CLEAR_EXCESS = 0.029
+PLAIN_EXCESS = 0.05
 # With nothing to tell noise. Kernels vary less than hosts.
 _BLIND_COMPUTING, _BLIND_IDLE = 0.05, 0.1
 
-_SMALL_EXCESS_CAUTION = 1.5
+_SMALL_EXCESS_CAUTION, _ESTIMATE_CAUTION = 1.5, 1.2
 _HICCUP_SIGMAS = 2.5
 _LONE_MARGIN = 3  # over other ranks' excess
 
@@ -75,9 +76,32 @@ class Trial:
     @cached_property
     def between_ranks(self) -> Noise:
         """How cleared ranks differ from the others of their stage."""
+        noise = self._spread(self.level_ms)
+        if self.step_count == 1 and (column := self._hiccup()) is not None:
+            rest = self._spread(
+                np.where(np.arange(len(self.level_ms)) == column, np.nan, self.level_ms)
+            )
+            if rest.freedom > 1 and self.level_ms[column] > _HICCUP_SIGMAS * rest.sigma_ms:
+                return rest
+        return noise
+
+    def _hiccup(self) -> int | None:
+        """The highest cleared rank, if its excess is in one spot, and so says little of noise."""
+        column = int(np.where(self.is_suspect, 0, np.nan_to_num(self.level_ms)).argmax())
+        gaps, level_ms = self._gaps(column), self.level_ms[column]
+        is_one_spot = gaps and gaps.repeated_ms < level_ms / 2 < gaps.excess_ms.max()
+        return column if is_one_spot and not self.is_suspect[column] else None
+
+    def _gaps(self, column: int) -> GapExcess | None:
+        waits = self.evidence.waits
+        has_gaps = bool(waits.traces) and waits.is_chained
+        gaps = gap_excess(waits.traces[0], column, self.peers(column)) if has_gaps else None
+        return None if gaps is None or math.isnan(gaps.noise_ms) else gaps
+
+    def _spread(self, level_ms: Floats) -> Noise:
         squares = freedom = 0.0
         for cleared in self.cleared.values():
-            levels_ms = self.level_ms[cleared][~np.isnan(self.level_ms[cleared])]
+            levels_ms = level_ms[cleared][~np.isnan(level_ms[cleared])]
             if len(levels_ms) > 1:
                 squares += float(((levels_ms - levels_ms.mean()) ** 2).sum())
                 freedom += len(levels_ms) - 1
@@ -104,11 +128,12 @@ class Trial:
         return sigmas_needed(len(self.is_suspect)) * noise_ms
 
     def bar_ms(self, column: int) -> float:
-        """The level that a suspect must show."""
-        waits = self.evidence.waits
-        has_gaps = bool(waits.traces) and waits.is_chained
-        gaps = gap_excess(waits.traces[0], column, self.peers(column)) if has_gaps else None
-        if gaps is None or math.isnan(gaps.noise_ms):
+        """The level that a suspect must show. Noise is itself estimated, so small ones get room."""
+        bar_ms = self._explained_ms(column)
+        return max(bar_ms, min(_ESTIMATE_CAUTION * bar_ms, PLAIN_EXCESS * self.evidence.step_ms))
+
+    def _explained_ms(self, column: int) -> float:
+        if (gaps := self._gaps(column)) is None:
             return self._bar_ms(column, None)
         if not self.is_computing and self._is_wandering(column):
             return max(self._bar_ms(column, gaps), _BLIND_IDLE * self.evidence.step_ms)

@@ -10,6 +10,7 @@ from afterrun.core.findings import Finding, counted, spans
 from afterrun.diagnosis import codes
 from afterrun.diagnosis.evidence import Evidence
 from afterrun.diagnosis.gaps import GapExcess, gap_excess
+from afterrun.diagnosis.noise import PLAIN_EXCESS
 from afterrun.diagnosis.pricing import Cost, Fault
 from afterrun.diagnosis.replay import Repair
 from afterrun.diagnosis.robust import median
@@ -18,7 +19,6 @@ from afterrun.diagnosis.suspects import Suspect, find_suspects, measures
 
 _WAITED_SHARE = 0.3  # of a rank's excess, that its groups must be seen to wait
 _LINK_MARGIN = 1.25  # times a slow link's delay, up to which it explains idling
-_PLAIN_EXCESS = 0.05  # of a step: a rank this much slower is named even while slack hides it
 
 _COMPUTING_ADVICE = (
     "Check the device's temperature, clock and errors, and whether the rank gets more data. "
@@ -128,7 +128,8 @@ def _is_worth_naming(evidence: Evidence, suspect: Suspect, cost: Cost) -> bool:
     if cost.best_ms >= evidence.min_cost_ms:
         return True
     excess_ms = suspect.level_ms
-    is_plain = excess_ms >= max(_PLAIN_EXCESS * evidence.step_ms, evidence.min_cost_ms)
+    # A rank that is plainly slower is named even while slack hides it.
+    is_plain = excess_ms >= max(PLAIN_EXCESS * evidence.step_ms, evidence.min_cost_ms)
     is_awaited = evidence.lateness_ms[suspect.column] >= 2 * _WAITED_SHARE * excess_ms
     return is_plain and bool(is_awaited or _is_computing(evidence, suspect))
 

@@ -157,5 +157,7 @@ def test_an_idle_rank_that_no_one_waits_for_is_not_slow(tmp_path):
 def test_a_hiccup_on_another_rank_does_not_hide_a_slow_one(tmp_path):
     job = Scenario(tp=8, dp=1, pp=1, steps=1, microbatches=4, layers=2, layer_ms=1.0, noise=0.005)
     # With this seed, rank 0 loses 2.5% of the step in one spot.
-    job = replace(job, seed=40691, spike_share=0.02, slow_ranks={4: 1.069})
+    job = replace(
+        job, seed=40691, spike_share=0.02, buckets=6, slow_in="free", slow_ranks={4: 1.069}
+    )
     assert slow_ranks(analysed(tmp_path, job)) == [4]

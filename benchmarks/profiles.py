@@ -48,7 +48,7 @@ def figures(work: Path) -> list[Figure]:
         command = [peer, "cluster", "-m", "all", "-d", folder, "-o", work / "out"]
         plain = analysis(work, folder)
         commands = [command, plain, [*plain, "-o", work / "out"]]
-        theirs, *own = measure_in_turns(commands, before=fresh, repeats=3)
+        theirs, *own = measure_in_turns(commands, before=fresh)
         for title, ours, (least, most_mb) in zip(
             ("analyze", "analyze -o"), own, targets, strict=True
         ):

@@ -3,7 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from afterrun.diagnosis.nights import job_nights, job_of, stored_runs
+from afterrun.diagnosis.listing import stored_runs
+from afterrun.diagnosis.nights import job_nights, job_of
 from afterrun.diagnosis.offenders import repeat_offenders
 from afterrun.diagnosis.summary import figures_side_by_side
 from afterrun.diagnosis.thresholds import Thresholds

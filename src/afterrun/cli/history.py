@@ -14,7 +14,7 @@ from afterrun.core.findings import counted, some, spans
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-    from afterrun.diagnosis.nights import StoredRun
+    from afterrun.diagnosis.listing import StoredRun
     from afterrun.store.runs import Run
 
 _MOST_OFFENDERS = 20
@@ -30,7 +30,7 @@ def history(
     common: Common = DEFAULTS,
 ) -> int:
     """List a job's nights with what changed, or all jobs and the repeat offenders."""
-    from afterrun.diagnosis.nights import jobs_called, stored_runs
+    from afterrun.diagnosis.listing import jobs_called, stored_runs
     from afterrun.diagnosis.offenders import repeat_offenders
     from afterrun.store import database
 
@@ -102,7 +102,8 @@ def _job_runs(runs: "list[StoredRun]") -> dict[str, Any]:
 
 def _job_history(connection: "Connection", job_id: int, last: int) -> dict[str, Any]:
     from afterrun.diagnosis.changes import changes_by_night
-    from afterrun.diagnosis.nights import job_nights, stored_runs
+    from afterrun.diagnosis.listing import stored_runs
+    from afterrun.diagnosis.nights import job_nights
 
     runs, nights = stored_runs(connection, job_id), job_nights(connection, job_id)
     status_of = {run.run_id: run.status for run in runs}

@@ -1,33 +1,20 @@
 """A job's nights. A night is one profiling, however often and in whatever state it was analysed."""
 
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, Subquery, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Subquery, exists, func, select
 
-from afterrun.core.errors import AfterrunError
-from afterrun.core.findings import some
 from afterrun.diagnosis.summary import Culprit, rows_of
 from afterrun.store import runs
 from afterrun.store.tables.diagnosis import culprit, night
 from afterrun.store.tables.profiles import capture_mark, profiling
-from afterrun.store.tables.runs import by_run, job, run, run_result
+from afterrun.store.tables.runs import by_run, run, run_result
 
 MOST_NIGHTS = 14  # that a night is compared with
 
 _SAME_MARK_US = 10  # a profiler's text and its database round differently
 _SAME_PROFILING_S = 600
-
-
-class StoredRun(NamedTuple):
-    job: str
-    job_id: int
-    run_id: int
-    status: str
-    analysed_at: str
-    folder: str
-    is_partial: bool  # an analysis of chosen ranks or steps
-    is_superseded: bool  # by a later night, or by a fuller or later analysis of its own
 
 
 class Night(NamedTuple):
@@ -82,46 +69,6 @@ def analyses(*only: ColumnElement[bool]) -> Subquery:
     query = by_run(night).join(run, run.c.run_id == run_result.c.run_id)
     query = query.add_columns(night.c.result_id, run.c.job_id, standing.label("standing"))
     return query.where(night.c.setup.is_not(None), *only).subquery()
-
-
-def _superseded(*only: ColumnElement[bool]) -> Select[Any]:
-    """Runs with profiles, but for the one that stands for the latest night, and any part since."""
-    each = analyses(*only).c
-    latest_first = each.standing, each.night_at.desc(), each.run_id.desc()
-    place = func.row_number().over(partition_by=each.job_id, order_by=latest_first)
-    placed = select(*each["run_id", "job_id", "night_at", "digest"], place.label("place"))
-    latest = placed.subquery().c
-    return (
-        select(run.c.run_id)
-        .join_from(run, run_result)
-        .join(night, night.c.result_id == run_result.c.result_id)
-        .where(latest.place == 1, latest.job_id == run.c.job_id, latest.run_id != run.c.run_id)
-        .where((night.c.night_at <= latest.night_at) | (night.c.digest == latest.digest))
-    )
-
-
-def stored_runs(connection: Connection, job_id: int | None = None) -> list[StoredRun]:
-    """Of one job or of all, by job and then oldest first."""
-    only = [] if job_id is None else [run.c.job_id == job_id]
-    filtered = by_run(profiling, profiling.c.mode).where(profiling.c.is_filtered).subquery()
-    query = select(
-        job.c.name,
-        *run.c["job_id", "run_id", "status", "analysed_at", "folder"],
-        run.c.run_id.in_(select(filtered.c.run_id)),
-        run.c.run_id.in_(_superseded(*only)),
-    )
-    query = query.join_from(run, job).where(*only).order_by(job.c.name, run.c.job_id, run.c.run_id)
-    return list(map(StoredRun._make, connection.execute(query)))
-
-
-def jobs_called(connection: Connection, name: str, folder: str) -> list[int]:
-    """The jobs of this name; failing that, those that were analysed in this folder."""
-    named = select(job.c.job_id).where(job.c.name == name)
-    placed = select(run.c.job_id).where(run.c.folder == folder).distinct()
-    if found := connection.scalars(named).all() or connection.scalars(placed).all():
-        return sorted(found)
-    names = some(connection.scalars(select(job.c.name).distinct().order_by(job.c.name)).all(), 10)
-    raise AfterrunError(f"The store has no job {name!r}. It has: {names or 'none'}.")
 
 
 def job_of(connection: Connection, run_id: int) -> int:

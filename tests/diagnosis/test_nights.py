@@ -94,7 +94,7 @@ def test_a_job_that_keeps_getting_worse_does_not_pass_for_a_noisy_one(store, nig
     assert coded(run, "regression")
 
 
-def test_a_night_with_links_alone_has_no_verdict_on_step_time(store):
+def test_a_night_with_no_step_times_has_no_verdict_on_step_time(store):
     links = {"link": [link_row(n, n ^ 1, 200, 20) for n in range(4)]}
     stored(store, night(0) | links)
     ops = op_rows([(n, 0, "world", "allreduce", 0.0, 10.0) for n in range(4)])

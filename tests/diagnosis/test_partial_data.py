@@ -24,10 +24,9 @@ from tests.diagnosis.helpers import (
 SLOW = Scenario(slow_ranks={5: 1.4})
 
 
-def without(tmp_path, rank, *names):
+def without(tmp_path, rank, name):
     capture = write_job(tmp_path / "job", SLOW, has_metadata=False)[rank]
-    for name in names:
-        next(capture.rglob(name)).unlink()
+    next(capture.rglob(name)).unlink()
     return analyze(tmp_path / "job", Resources(tmp_path / "store.db", workers=1))
 
 
@@ -86,9 +85,7 @@ def test_receives_with_no_partner_wait_as_long_as_the_profiler_says(tmp_path):
 
 
 def test_with_no_operators_the_cost_is_a_range_that_allows_for_bubbles(tmp_path):
-    run = analysed(tmp_path, Scenario(dp=4, slow_ranks={5: 1.4}), Selection("communication_matrix"))
-    (finding,) = run.findings
+    job = Scenario(dp=4, slow_ranks={5: 1.4})
+    (finding,) = analysed(tmp_path, job, Selection("communication_matrix")).findings
     assert "an estimated" in finding.message
-    assert (
-        finding.cost_ms[0] < true_cost_ms(Scenario(dp=4, slow_ranks={5: 1.4})) < finding.cost_ms[1]
-    )
+    assert finding.cost_ms[0] < true_cost_ms(job) < finding.cost_ms[1]

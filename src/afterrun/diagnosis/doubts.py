@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -48,16 +48,18 @@ def doubt_about(evidence: Evidence, suspects: Sequence[Suspect]) -> Doubt | None
     return None
 
 
-def rank_check(evidence: Evidence, slow_columns: Sequence[int], doubt: Doubt | None) -> Check:
+def rank_checks(
+    evidence: Evidence, slow_columns: Sequence[int], doubt: Doubt | None
+) -> list[Check]:
     """What the verdict on ranks covers, or what to capture so that there can be one."""
     name, stages = "slow ranks", evidence.roles.members.values()
     if doubt:
-        return Check(name, False, doubt.note)
+        return [Check(name, False, doubt.note)]
     if all(len(members) == 1 for members in stages):
-        return Check(name, False, "no two ranks do the same work; capture two or more of a stage")
+        return [Check(name, False, "no two ranks do the same work; capture two or more of a stage")]
     values_ms = next((values_ms for _, values_ms in measures(evidence)), None)
     if values_ms is None or math.isnan(evidence.step_ms):
-        return Check(name, False, "no times to compare; capture step times or operators")
+        return [Check(name, False, "no times to compare; capture step times or operators")]
 
     is_slow = np.zeros(values_ms.shape[1], bool)
     is_slow[list(slow_columns)] = True
@@ -66,32 +68,24 @@ def rank_check(evidence: Evidence, slow_columns: Sequence[int], doubt: Doubt | N
     levels_ms = [trial.level_ms[members] for members in stages]
     spread_ms = np.fmax.reduce([np.fmax.reduce(it) - median(it, is_low=True) for it in levels_ms])
     if spread_ms >= evidence.min_excess_ms and trial.step_count < FEWEST_STEPS and not slow_columns:
-        return Check(
-            name,
-            False,
+        note = (
             f"ranks differ by up to {spread_ms / evidence.step_ms:.0%} of a step, which {steps} "
-            "cannot tell from noise; capture 5 steps or more",
+            "cannot tell from noise; capture 5 steps or more"
         )
+        return [Check(name, False, note)]
+    is_judged = is_seen.copy()
+    for members in stages:
+        is_judged[members] &= is_seen[members].sum() > 1
     about = evidence.timings.profiling
-    compared = sum(count for members in stages if (count := is_seen[members].sum()) > 1)
     total = f"{'' if about.world_size else 'at least '}{about.least_world_size:,}"
-    note = f"{compared:,} of {total} ranks, {steps}"
+    note = f"{is_judged.sum():,} of {total} ranks, {steps}"
     if (hidden_ms := trial.least_bar_ms()) > evidence.min_excess_ms:
         note += f"; noise would hide a delay under {hidden_ms / evidence.step_ms:.0%} of a step"
-    return Check(name, True, note)
-
-
-def unjudged(evidence: Evidence, check: Check) -> Iterator[Check]:
-    """The ranks that were read, but that the verdict of `check` leaves out."""
-    if not check.is_made:
-        return
-    is_seen = is_recorded(next(measures(evidence))[1])
-    is_judged = is_seen.copy()
-    for members in evidence.roles.members.values():
-        is_judged[members] &= is_seen[members].sum() > 1
+    checks = [Check(name, True, note)]
     for left_out, why in ((~is_seen, "no times"), (is_seen & ~is_judged, "no peer")):
         if ranks := [evidence.timings.places[c].rank for c in np.flatnonzero(left_out).tolist()]:
-            yield Check(f"the speed of {named('rank', ranks)}", False, why)
+            checks.append(Check(f"the speed of {named('rank', ranks)}", False, why))
+    return checks
 
 
 def _may_be_a_stage(evidence: Evidence, columns: Sequence[int]) -> bool:

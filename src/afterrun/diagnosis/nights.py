@@ -1,12 +1,12 @@
 """A job's nights. A night is one profiling, however often and in whatever state it was analysed."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Subquery, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Subquery, exists, func, select
 
-from afterrun.diagnosis.summary import Culprit, rows_of
-from afterrun.store import runs
+from afterrun.diagnosis.summary import Culprit
+from afterrun.profiles.choice import SAME_PROFILING_S
 from afterrun.store.tables.diagnosis import culprit, night
 from afterrun.store.tables.profiles import capture_mark, profiling
 from afterrun.store.tables.runs import by_run, run, run_result
@@ -14,11 +14,10 @@ from afterrun.store.tables.runs import by_run, run, run_result
 MOST_NIGHTS = 14  # that a night is compared with
 
 _SAME_MARK_US = 10  # a profiler's text and its database round differently
-_SAME_PROFILING_S = 600
 
 
 class Night(NamedTuple):
-    """`run_id` is the analysis that stands for it. Only nights of one `setup` can be compared."""
+    """As the analysis `run_id` has it. Only nights of one `setup` can be compared."""
 
     run_id: int
     digest: str
@@ -28,15 +27,16 @@ class Night(NamedTuple):
     step_count: int
     step_ms: float | None
     culprits: tuple[Culprit, ...]
-    run_ids: tuple[int, ...]  # all its analyses, the one that stands for it last
+    run_ids: tuple[int, ...]  # all its analyses, `run_id` last
 
 
-def known_night(connection: Connection, run_id: int, captured_at: str | None) -> str | None:
+def known_night(
+    connection: Connection, run_id: int, result_id: int, captured_at: str | None
+) -> str | None:
     """The digest of the job's night that these captures are of, with ranks added, lost or mended.
 
     Nothing that both have may differ, and they must have a mark or their time in common.
     """
-    result_id = runs.result_of(connection, run_id, "profiles")
     ours, theirs, reader = capture_mark.alias(), capture_mark.alias(), run_result.alias()
     pairs = exists().where(
         (ours.c.result_id == result_id) & (theirs.c.result_id == reader.c.result_id),
@@ -50,7 +50,7 @@ def known_night(connection: Connection, run_id: int, captured_at: str | None) ->
         .join(profiling, profiling.c.result_id == reader.c.result_id)
         .where(run_result.c.run_id.in_(of_job))
         .where(~pairs.where(func.abs(ours.c.value_us - theirs.c.value_us) > _SAME_MARK_US))
-        .where(pairs | (apart_s <= _SAME_PROFILING_S))
+        .where(pairs | (apart_s <= SAME_PROFILING_S))
         .order_by(night.c.setup.is_(None), run_result.c.run_id)
     )
     return next((row.digest for row in connection.execute(query.limit(1))), None)
@@ -75,22 +75,29 @@ def job_of(connection: Connection, run_id: int) -> int:
     return int(connection.execute(select(run.c.job_id).where(run.c.run_id == run_id)).scalar_one())
 
 
-def job_nights(connection: Connection, job_id: int) -> list[Night]:
-    """Oldest first."""
+def _by_night(connection: Connection, job_id: int) -> list[list[Night]]:
+    """Oldest first, each night as each of its analyses has it; the one that stands for it last."""
     of_job = run_result.c.run_id.in_(select(run.c.run_id).where(run.c.job_id == job_id))
     culprits = defaultdict(list)
     for row in connection.execute(by_run(culprit).where(of_job)):
         culprits[row.run_id].append(Culprit._make(row[1:]))
     each = analyses(run.c.job_id == job_id).c
-    query = select(*each[Night._fields[:-2]]).order_by(each.standing.desc())
-    by_night = defaultdict(list)
-    for row in connection.execute(query):
-        by_night[row.digest].append(row)
-    nights = [
-        Night._make((*rows[-1], tuple(culprits[rows[-1].run_id]), tuple(it.run_id for it in rows)))
-        for rows in by_night.values()
-    ]
-    return sorted(nights, key=lambda it: (it.night_at, min(it.run_ids)))
+    query = select(*(each[name] for name in Night._fields if name in each))
+    by_digest = defaultdict(list)
+    for row in connection.execute(query.order_by(each.standing.desc())):
+        by_digest[row.digest].append(row)
+
+    def as_night(row: Row[Any], rows: list[Row[Any]]) -> Night:
+        run_ids = (*(other.run_id for other in rows if other is not row), row.run_id)
+        return Night._make((*row, tuple(culprits[row.run_id]), run_ids))
+
+    nights = [[as_night(row, rows) for row in rows] for rows in by_digest.values()]
+    return sorted(nights, key=lambda own: (own[-1].night_at, min(own[-1].run_ids)))
+
+
+def job_nights(connection: Connection, job_id: int) -> list[Night]:
+    """Oldest first."""
+    return [versions[-1] for versions in _by_night(connection, job_id)]
 
 
 class Timeline(NamedTuple):
@@ -104,20 +111,13 @@ class Timeline(NamedTuple):
 
 def timeline(connection: Connection, run_id: int) -> Timeline | None:
     """`None` if the run stands for no night."""
-    nights = job_nights(connection, job_of(connection, run_id))
-    place = next((i for i, it in enumerate(nights) if run_id in it.run_ids), None)
-    if place is None:
+    nights = _by_night(connection, job_of(connection, run_id))
+    found = ((i, it) for i, versions in enumerate(nights) for it in versions if it.run_id == run_id)
+    place, own = next(found, (0, None))
+    if own is None:
         return None
-    own = Night._make(
-        (
-            run_id,
-            *rows_of(connection, night, run_id)[0][:-2],
-            tuple(map(Culprit._make, rows_of(connection, culprit, run_id))),
-            (*(other for other in nights[place].run_ids if other != run_id), run_id),
-        )
-    )
     earlier, later = (
-        [it for it in side if it.setup == own.setup]
+        [it for *_, it in side if it.setup == own.setup]
         for side in (nights[:place], nights[place + 1 :])
     )
     return Timeline(earlier[-MOST_NIGHTS:], own, later[:MOST_NIGHTS], not place)

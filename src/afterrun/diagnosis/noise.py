@@ -37,6 +37,11 @@ class Noise(NamedTuple):
     freedom: float
 
 
+def _raised(bar_ms: float, times: float, ceiling_ms: float) -> float:
+    """A bar that is above the ceiling already stays as it is."""
+    return max(bar_ms, min(times * bar_ms, ceiling_ms))
+
+
 @dataclass(frozen=True)
 class Trial:
     """Some suspects against the cleared ranks of their stages, by one measure."""
@@ -76,14 +81,13 @@ class Trial:
     @cached_property
     def between_ranks(self) -> Noise:
         """How cleared ranks differ from the others of their stage."""
-        noise = self._spread(self.level_ms)
         if self.step_count == 1 and (column := self._hiccup()) is not None:
-            rest = self._spread(
-                np.where(np.arange(len(self.level_ms)) == column, np.nan, self.level_ms)
-            )
+            others_ms = self.level_ms.copy()
+            others_ms[column] = np.nan
+            rest = self._spread(others_ms)
             if rest.freedom > 1 and self.level_ms[column] > _HICCUP_SIGMAS * rest.sigma_ms:
                 return rest
-        return noise
+        return self._spread(self.level_ms)
 
     def _hiccup(self) -> int | None:
         """The highest cleared rank, if its excess is in one spot, and so says little of noise."""
@@ -129,8 +133,8 @@ class Trial:
 
     def bar_ms(self, column: int) -> float:
         """The level that a suspect must show. Noise is itself estimated, so small ones get room."""
-        bar_ms = self._explained_ms(column)
-        return max(bar_ms, min(_ESTIMATE_CAUTION * bar_ms, PLAIN_EXCESS * self.evidence.step_ms))
+        plain_ms = PLAIN_EXCESS * self.evidence.step_ms
+        return _raised(self._explained_ms(column), _ESTIMATE_CAUTION, plain_ms)
 
     def _explained_ms(self, column: int) -> float:
         if (gaps := self._gaps(column)) is None:
@@ -163,7 +167,7 @@ class Trial:
         bar_ms = max(bar_ms, self.least_bar_ms())
         # A small excess is more often noise than a fault, so it needs more proof.
         clear_ms = _CLEAR_EXCESS * self.evidence.step_ms
-        bar_ms = max(bar_ms, min(_SMALL_EXCESS_CAUTION * bar_ms, clear_ms))
+        bar_ms = _raised(bar_ms, _SMALL_EXCESS_CAUTION, clear_ms)
         if self.step_count >= FEWEST_STEPS or (
             gaps and gaps.repeated_ms >= self.level_ms[column] / 2
         ):

@@ -59,10 +59,12 @@ def regression(
     }
     percent = NightRow(*rows_of(connection, night, own.run_id)[0]).min_regression_percent
     worse = [it for now, earlier in compared.items() if (it := departure(now, earlier, percent))]
+    names = [now.name for now in compared]
     if not worse:
-        return None, [now.name for now in compared]
+        return None, names
 
-    *_, last = usual = worse[0].usual
+    usual = list(worse[0].usual)
+    last = usual[-1]
     changed = changes(*(circumstances(connection, *it.run_ids) for it in (last, own)))
     message = f"Slower than on {counted(len(usual), 'earlier night')}: {_listed(worse)}."
     if since := sum(it.night_at > last.night_at for it in compared[worse[0].now]):
@@ -87,7 +89,7 @@ def regression(
         changes=[change._asdict() for change in changed],
         earlier_run_id=last.run_id,
     )
-    return finding, [now.name for now in compared]
+    return finding, names
 
 
 def _listed(items: Sequence[object], most: int = 8) -> str:

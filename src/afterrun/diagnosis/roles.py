@@ -38,10 +38,9 @@ def find_roles(
 ) -> Roles:
     stages = [place.stage for place in timings.places]
     is_told = None not in stages
-    series = _one_step_each(steps)
     unplaced = frozenset[int]()
     if not is_told:
-        marks = _marks(connection, timings, series)
+        marks = _marks(connection, timings, _one_step_each(steps))
         numbers = {mark: number for number, mark in enumerate(dict.fromkeys(marks))}
         stages = [numbers[mark] for mark in marks]
         unplaced = frozenset(number for mark, number in numbers.items() if isinstance(mark, int))
@@ -49,7 +48,7 @@ def find_roles(
     for column, stage in enumerate(stages):
         members[stage or 0].append(column)
     by_stage: dict[int, Ints] = {stage: np.array(members[stage]) for stage in sorted(members)}
-    return Roles(np.array(stages), by_stage, is_told or bool(series), unplaced)
+    return Roles(np.array(stages), by_stage, is_told or bool(steps), unplaced)
 
 
 def _one_step_each(steps: Mapping[int, Sequence[Series]]) -> list[Series]:

@@ -90,7 +90,7 @@ def night_row(
         setup.append([place.rank for place in timings.places])
     if timings.steps == [None]:  # then the step is as long as the capture happened to be
         setup.append(sum(each.op_count for each in evidence.series.get(0, ())))
-    digest = known_night(connection, run_id, about.captured_at) or about.digest
+    digest = known_night(connection, run_id, timings.result_id, about.captured_at) or about.digest
     first_seen = select(func.min(night.c.night_at)).where(night.c.digest == digest)
     recorded = is_recorded(timings.work_ms).sum() + is_recorded(evidence.waits.elapse_ms).sum()
     return NightRow(

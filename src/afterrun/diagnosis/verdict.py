@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from afterrun.core.results import StageResult
 from afterrun.diagnosis import patterns, rows, slow_links, slow_ranks, traffic
-from afterrun.diagnosis.doubts import doubt_about, rank_check, unjudged
+from afterrun.diagnosis.doubts import doubt_about, rank_checks
 from afterrun.diagnosis.evidence import gather
 from afterrun.diagnosis.links import load_flows
 from afterrun.diagnosis.pricing import price
@@ -50,10 +50,8 @@ def judge(
         *of_packets,
         *([doubt.finding] if doubt else []),
     ]
-    of_all_ranks = rank_check(evidence, slow_columns, doubt)
     checks = [
-        of_all_ranks,
-        *unjudged(evidence, of_all_ranks),
+        *rank_checks(evidence, slow_columns, doubt),
         slow_links.link_check(flows),
         *patterns.pattern_checks(evidence),
         packet_check,

@@ -76,7 +76,7 @@ def night_of(run: Run) -> JobNight:
 
 def as_stored(store: Path, nights: Sequence[JobNight]) -> list[JobNight]:
     """A folder that ran later may hold an earlier night of a job, and so revise its verdict."""
-    if not any(night.run_id for night in nights):
+    if not any(night.run_id and not night.is_skipped for night in nights):
         return list(nights)
     with database.reading(store) as connection:
         return [

@@ -15,7 +15,7 @@ from afterrun.core.limits import MAX_RANKS
 from afterrun.profiles.model import Capture
 
 # More than hosts' clocks differ by, and less than lies between two launches of a job.
-_SAME_PROFILING_S = 600
+SAME_PROFILING_S = 600
 _SAME_PROFILING_ON_HOST_S = 120  # its ranks share a clock
 _ZONE_STEP_S, _WIDEST_ZONE_GAP_S = 1800, 14 * 3600
 
@@ -157,7 +157,7 @@ def _long_before(newest_first: list[Capture], clock: Clock) -> Iterator[tuple[Ca
     for capture in filter(clock, newest_first):
         time_s = clock(capture)
         host_gap_s = host_reached_s.get(capture.host, time_s) - time_s if capture.host else 0
-        if reached_s - time_s <= _SAME_PROFILING_S and host_gap_s <= _SAME_PROFILING_ON_HOST_S:
+        if reached_s - time_s <= SAME_PROFILING_S and host_gap_s <= _SAME_PROFILING_ON_HOST_S:
             reached_s = host_reached_s[capture.host] = time_s
         else:
             yield capture, f"{EARLIER}: {_duration(newest_s - time_s)} older"

@@ -31,10 +31,9 @@ def incomplete(contents: Contents, facts: Mapping[int, RankFacts]) -> Iterator[F
         yield from _lacking(
             what, {rank: contents[rank].get(table, set()) for rank in having}, facts
         )
-    sized = {
-        it: contents[it].get("op_traffic", set()) for it in having if "op_series" in contents[it]
-    }
-    if (lacking := [rank for rank in sized if not sized[rank]]) and 2 * len(lacking) < len(sized):
+    with_ops = [rank for rank in having if "op_series" in contents[rank]]
+    lacking = [rank for rank in with_ops if "op_traffic" not in contents[rank]]
+    if 0 < 2 * len(lacking) < len(with_ops):
         message = (
             f"No operator has a size in the capture of {named('rank', lacking)}, unlike in most."
         )

@@ -240,10 +240,8 @@ def _marks(captures: Sequence[Capture], reads: Sequence[BatchRead]) -> Iterator[
     """From content, not paths: a copied or renamed folder is still the same night."""
     traits_us = {rank: own for read in reads for rank, own in read.traits_us.items()}
     for capture in captures:
-        rank, dates_s = (
-            capture.rank or 0,
-            {"ended": capture.ended_at_s, "named": capture.named_at_s},
-        )
+        rank = capture.rank or 0
+        dates_s = {"ended": capture.ended_at_s, "named": capture.named_at_s}
         yield from (MarkRow(rank, trait, at_s * 1e6) for trait, at_s in dates_s.items() if at_s)
         yield from (MarkRow(rank, trait, us) for trait, us in traits_us.get(rank, {}).items() if us)
 

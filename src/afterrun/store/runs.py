@@ -135,22 +135,22 @@ def link_result(connection: Connection, run_id: int, fingerprint: str) -> None:
 
 
 def end_run(connection: Connection, run_id: int) -> Run:
-    status = status_of(_findings(connection, run_id))
     now = datetime.now(UTC).isoformat(timespec="microseconds")
-    connection.execute(
-        update(run).where(run.c.run_id == run_id), {"status": status, "analysed_at": now}
-    )
+    _update_status(connection, run_id, analysed_at=now)
     return load_run(connection, run_id)
 
 
 def revise_result(connection: Connection, run_id: int, stage: str, made: StageResult) -> None:
     """Replace a result that is the run's alone. The run keeps its date."""
     own = result.c.result_id == result_of(connection, run_id, stage)
-    add_result(
-        connection, stage, connection.scalars(select(result.c.fingerprint).where(own)).one(), made
-    )
+    fingerprint = connection.scalars(select(result.c.fingerprint).where(own)).one()
+    add_result(connection, stage, fingerprint, made)
+    _update_status(connection, run_id)
+
+
+def _update_status(connection: Connection, run_id: int, **also: str) -> None:
     status = status_of(_findings(connection, run_id))
-    connection.execute(update(run).where(run.c.run_id == run_id), {"status": status})
+    connection.execute(update(run).where(run.c.run_id == run_id), {"status": status, **also})
 
 
 def _empty(connection: Connection, result_id: int) -> None:

@@ -300,3 +300,11 @@ def test_a_rank_that_lacks_part_of_its_communication_is_named(tmp_path, load, sc
     (finding,) = load(tmp_path).findings("incomplete-capture")
     assert finding.message.startswith(told)
     assert finding.subject == {"ranks": [3]}
+
+
+def test_a_damaged_rank_still_shows_what_a_sound_one_lacks(tmp_path, load):
+    captures = write_job(tmp_path, SMALL, ranks=[0, 1])
+    (captures[0] / OUTPUT / "communication_matrix.json").write_text("{")
+    (captures[1] / OUTPUT / "communication.json").unlink()
+    (finding,) = load(tmp_path).findings("incomplete-capture")
+    assert finding.message.startswith("No operators in the capture of rank 1")

@@ -28,9 +28,12 @@ def incomplete(contents: Contents, facts: Mapping[int, RankFacts]) -> Iterator[F
         yield codes.INCOMPLETE_CAPTURE(message, ranks=short)
     having = [rank for rank in sound if contents[rank]]
     for table, what in _CONTENTS.items():
-        yield from _lacking(
-            what, {rank: contents[rank].get(table, set()) for rank in having}, facts
-        )
+        lacking = [rank for rank in having if table not in contents[rank]]
+        if lacking and any(table in tables for tables in contents.values()):
+            message = f"No {what} in the capture of {named('rank', lacking)}, unlike the others."
+            yield codes.INCOMPLETE_CAPTURE(message, ranks=lacking)
+        held = {rank: contents[rank][table] for rank in having if table in contents[rank]}
+        yield from _gaps(what, held, facts)
     with_ops = [rank for rank in having if "op_series" in contents[rank]]
     lacking = [rank for rank in with_ops if "op_traffic" not in contents[rank]]
     if 0 < 2 * len(lacking) < len(with_ops):
@@ -40,16 +43,13 @@ def incomplete(contents: Contents, facts: Mapping[int, RankFacts]) -> Iterator[F
         yield codes.INCOMPLETE_CAPTURE(message, ranks=lacking)
 
 
-def _lacking(
+def _gaps(
     what: str, steps: Mapping[int, Set[int | None]], facts: Mapping[int, RankFacts]
 ) -> Iterator[Finding]:
-    """`steps` has, for each rank, those in which it has `what`."""
-    if (lacking := [rank for rank in steps if not steps[rank]]) and any(steps.values()):
-        message = f"No {what} in the capture of {named('rank', lacking)}, unlike the others."
-        yield codes.INCOMPLETE_CAPTURE(message, ranks=lacking)
+    """`steps` has, for each rank that has any `what`, the steps in which it does."""
     counts = Counter(step for own in steps.values() for step in own)
-    usual = {step for step, count in counts.items() if 2 * count >= len(steps) - len(lacking)}
-    gaps = {rank: (facts[rank].steps & usual) - own for rank, own in steps.items() if own}
+    usual = {step for step, count in counts.items() if 2 * count >= len(steps)}
+    gaps = {rank: (facts[rank].steps & usual) - own for rank, own in steps.items()}
     if short := [rank for rank in gaps if gaps[rank]]:
         absent = named("step", sorted(set().union(*gaps.values())))
         message = f"No {what} for {absent} in the capture of {named('rank', short)}, unlike others."

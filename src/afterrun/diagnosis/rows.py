@@ -12,9 +12,9 @@ from sqlalchemy import Connection, func, select
 from afterrun.core.findings import Finding
 from afterrun.diagnosis.evidence import Evidence
 from afterrun.diagnosis.links import Ends, Flow, classes
-from afterrun.diagnosis.nights import known_night
 from afterrun.diagnosis.patterns import stage_work_ms
 from afterrun.diagnosis.robust import Floats, is_recorded, known, mean, median, standard_error
+from afterrun.diagnosis.same_night import known_night
 from afterrun.diagnosis.slow_links import place_of
 from afterrun.diagnosis.summary import (
     STEP,
